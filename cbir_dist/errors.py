@@ -1,0 +1,49 @@
+"""Errors that users can act on. Each message is one line: the cause, then what to do."""
+
+
+class CbirError(Exception):
+    """Base of every error that the product raises on purpose."""
+
+
+class UsageError(CbirError, ValueError):
+    """An option, setting or recipe is wrong."""
+
+
+class NotFoundError(CbirError):
+    """The index, entry or folder that was named does not exist."""
+
+
+class ImageError(CbirError):
+    """The bytes are not a usable picture. Trying again with the same bytes gives the same error."""
+
+
+class TooLargeError(ImageError):
+    """The picture is past the byte or pixel limit."""
+
+
+class MissingDecoderError(ImageError):
+    """The format needs an extra that is not installed, so the same bytes may work later."""
+
+
+class ReadError(CbirError):
+    """The bytes could not be fetched. The cause may pass."""
+
+
+class AbsentError(ReadError):
+    """Nothing is at that path, as seen from this machine."""
+
+
+class SourceError(CbirError):
+    """A source is gone, empty or cannot be listed."""
+
+
+class StorageError(CbirError):
+    """The index folder or Milvus cannot be read or written."""
+
+
+class BusyError(CbirError):
+    """Another process is writing to the index."""
+
+
+class ClusterError(CbirError):
+    """Ray, or a worker on it, cannot do the job."""

@@ -1,0 +1,176 @@
+"""What the product answers with. Standard library only, so that the client imports quickly."""
+
+from dataclasses import dataclass
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Color:
+    """A colour as `#rrggbb`, and the part of the picture (0 to 1) that it covers."""
+
+    hex: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Hit:
+    """One search result. docs/search.md says what the scores mean."""
+
+    path: str
+    score: float
+    id: int
+    width: int
+    height: int
+    similarity: float
+    """Cosine between the query's vector and this picture's."""
+    identical: bool = False
+    """The file has the query's very bytes."""
+    verified: bool = False
+    inliers: int = 0
+    outline: tuple[Point, ...] | None = None
+    """The matching region of a verified hit, in pixels of the upright hit."""
+    colors: tuple[Color, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The hits for one query, and the work that finding them took."""
+
+    hits: tuple[Hit, ...]
+    clusters_searched: int = 0
+    rows_searched: int = 0
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An indexed file."""
+
+    id: int
+    path: str
+    width: int
+    height: int
+    size: int
+    colors: tuple[Color, ...] = ()
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A node of the cluster tree, with a few pictures that stand for it."""
+
+    node: int
+    images: int
+    samples: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class TreePage:
+    """One node of the cluster tree: its branches or, at a leaf, a page of its pictures."""
+
+    node: int
+    images: int
+    ancestors: tuple[int, ...]
+    """From the root down to the parent."""
+    branches: tuple[Branch, ...]
+    entries: tuple[Entry, ...]
+    next_offset: int | None
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A member of a duplicate group."""
+
+    path: str
+    id: int | None
+    """None for a file of `--against`, which is not in the index."""
+    width: int
+    height: int
+    size: int
+    relation: tuple[str, ...]
+    """How it differs from the best copy, such as ("cropped", "grey"); ("best",) for that copy."""
+
+
+@dataclass(frozen=True)
+class DuplicateGroup:
+    """Copies of one photo, the best first."""
+
+    members: tuple[Copy, ...]
+    reclaimable_bytes: int
+
+    @property
+    def paths(self) -> list[str]:
+        return [member.path for member in self.members]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A file that could not be indexed."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class SyncReport:
+    """What one run of `index` did, in files."""
+
+    added: int = 0
+    updated: int = 0
+    moved: int = 0
+    missing: int = 0
+    unchanged: int = 0
+    failed: int = 0
+
+
+@dataclass(frozen=True)
+class Source:
+    """A remembered folder, file, bucket prefix or list."""
+
+    id: int
+    location: str
+    excludes: tuple[str, ...]
+    images: int
+
+
+@dataclass(frozen=True)
+class SpaceStatus:
+    """How one space is clustered, and the recall measured when it was."""
+
+    name: str
+    dimensions: int
+    clusters: int
+    clusters_searched: int
+    recall: float
+    rows_searched: float
+    """Mean share of the rows, 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """The state of an index."""
+
+    images: int
+    clusters: int
+    failed: int
+    missing: int
+    pending: int
+    """Pictures that Milvus does not hold yet. They are searched from the catalog."""
+    bytes: int
+    recipe: str | None
+    generation: int | None
+    recall: float | None
+    keypoints: bool
+    format: int
+    waiting: str | None
+    """Why learning again is on hold, if it is."""
+    sources: tuple[Source, ...]
+    spaces: tuple[SpaceStatus, ...]
+    failures: tuple[Failure, ...]
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """What `check` found wrong. All of it has been repaired."""
+
+    images: int
+    repaired: tuple[str, ...]

@@ -1,0 +1,69 @@
+"""Settings: flags first, then `CBIR_*` variables, then a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from cbir_dist.errors import UsageError
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each field."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="CBIR_", env_ignore_empty=True, extra="forbid", frozen=True, hide_input_in_errors=True
+    )
+
+    index: Path = Field(default_factory=lambda: user_data_path("cbir-dist", appauthor=False) / "index")
+    recipe: str | None = None
+    workers: int | None = Field(default=None, ge=1, le=10_000)
+    file_timeout: float = Field(default=120, gt=0, le=86_400)
+    metrics_port: int | None = Field(default=None, ge=1, le=65_535)
+
+    ray_address: str | None = None
+    milvus_uri: str | None = None
+    milvus_token: SecretStr | None = None
+    milvus_ca_file: Path | None = None
+    milvus_server_name: str | None = None
+    milvus_patience: float = Field(default=120, ge=0, le=86_400)
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65_535)
+    token: SecretStr | None = None
+    actors: int | None = Field(default=None, ge=1, le=256)
+
+    @field_validator("index", "milvus_ca_file")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Merge the three layers. A flag that is None was not given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings(**{**_read(config), **EnvSettingsSource(Settings)(), **given})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            known = ", ".join(Settings.model_fields)
+            raise UsageError(f"Unknown setting {name!r}. The settings are: {known}.") from None
+        raise UsageError(f"Bad setting {name} (CBIR_{name.upper()}): {problem['msg']}.") from None
+
+
+def _read(config: Path | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    try:
+        return tomllib.loads(config.expanduser().read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read the settings file {config}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"The settings file {config} is not UTF-8: save it again as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"The settings file {config} is not valid TOML: {error}.") from None
