@@ -1,0 +1,1 @@
+"""From sources to a searchable index: planning, encoders, the writer."""

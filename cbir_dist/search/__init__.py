@@ -1,0 +1,1 @@
+"""Answering queries: cluster-pruned search, the geometric check, duplicates, colours."""

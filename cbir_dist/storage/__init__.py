@@ -1,0 +1,1 @@
+"""The index on disk and in Milvus: catalog, model files, cluster trees."""
