@@ -1,8 +1,8 @@
 """A picture's colours, whatever their place: a vector to search by, and the main ones to show.
 
 Each pixel is spread over fixed anchor colours by a Gaussian in a perceptual space, so there is no bin
-edge to jump at. The vector is the square root of that histogram, which makes the inner product of two
-vectors their Bhattacharyya coefficient: highest when both the colours and their shares agree.
+edge to jump at. The vector is the cube root of that histogram at unit length. The cosine of two vectors
+is 1 when both colours and shares agree, and the root makes a missing colour cost more than a wrong share.
 """
 
 from functools import cache
@@ -16,7 +16,8 @@ MAX_COLORS = 5
 
 # Distances are in the units of `_perceptual`, where black and white are about 100 apart.
 _ANCHOR_SPACING = 21.0
-_SPREAD = 8.0
+_SPREAD = 7.0
+_GREY_WEIGHT = 0.7
 _DISTINCT = 10.0
 """Main colours are at least this far apart."""
 _LEAST_SHARE = 0.015
@@ -49,10 +50,12 @@ def palette_vector(rgb: np.ndarray) -> np.ndarray:
 
 def mixture_vector(colors: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The vector of a picture that has these uint8 colours (n, 3) in these proportions (n,)."""
-    weights = _closeness(_perceptual(colors))
-    np.exp(weights, out=weights)
+    weights = _squared_distances(_anchors(), _perceptual(colors))
+    weights *= -0.5 / _SPREAD**2
+    np.exp(weights.clip(-60, 0, out=weights), out=weights)  # below that lie subnormals, which are slow
     histogram = weights @ (shares / weights.sum(axis=0)).astype(np.float32)
-    return np.sqrt(histogram / histogram.sum())
+    vector = np.cbrt(histogram) * _salience()
+    return vector / np.sqrt(vector @ vector)
 
 
 def main_colors(rgb: np.ndarray) -> bytes:
@@ -104,39 +107,40 @@ def _perceptual(colors: np.ndarray) -> np.ndarray:
 
 @cache
 def _anchors() -> np.ndarray:
-    """(DIMENSIONS, 3): the points of a body-centred lattice that sRGB colours are most often nearest to."""
-    steps = np.mgrid[2:14, -6:7, -6:7].reshape(3, -1).T
-    lattice = steps[(steps % 2 == steps[:, :1] % 2).all(axis=1)] * np.float32(_ANCHOR_SPACING / 2)
-    gamut = _perceptual(np.mgrid[0:256:17, 0:256:17, 0:256:17].reshape(3, -1).T)
-    distances = (lattice**2).sum(axis=1)[:, None] - 2 * lattice @ gamut + (gamut**2).sum(axis=0)
-    chosen = np.argsort(distances.min(axis=1), kind="stable")[:DIMENSIONS]
-    return lattice[np.sort(chosen)].astype(np.float32)
+    """(3, DIMENSIONS): the points of a body-centred lattice that lie nearest to the sRGB gamut."""
+    steps = np.mgrid[2:14, -5:6, -5:6].reshape(3, -1)
+    lattice = (steps[:, (steps % 2 == steps[0] % 2).all(axis=0)] * _ANCHOR_SPACING / 2).astype(np.float32)
+    gamut = _perceptual(np.mgrid[0:255:10j, 0:255:10j, 0:255:10j].reshape(3, -1).T.astype(np.uint8))
+    nearest = np.argsort(_squared_distances(lattice, gamut).min(axis=1), kind="stable")
+    return lattice[:, np.sort(nearest[:DIMENSIONS])]
 
 
-def _closeness(points: np.ndarray) -> np.ndarray:
-    """(DIMENSIONS, n): the exponent of the Gaussian between each anchor and each point."""
-    anchors = _anchors()
-    scale = -0.5 / _SPREAD**2
-    left = np.column_stack([-2 * anchors, (anchors**2).sum(axis=1), np.ones(DIMENSIONS, np.float32)]) * scale
-    right = np.vstack([points, np.ones_like(points[0]), (points**2).sum(axis=0)])
-    return np.maximum(left @ right, -60)
+@cache
+def _salience() -> np.ndarray:
+    """Greys weigh less. Nearly every photo has them, so they say little about it."""
+    return np.where(_anchors()[1:].any(axis=0), 1, _GREY_WEIGHT).astype(np.float32)
 
 
 def _seeds(points: np.ndarray) -> np.ndarray:
     """(3, at most 5): the commonest colour, then each time the one that most pixels are far from."""
-    some = np.ascontiguousarray(points.T[::6])
-    apart = ((some[:, None] - some[None]) ** 2).sum(axis=2)
-    support = (apart < _DISTINCT**2).mean(axis=1)
-    chosen = [int(support.argmax())]
-    gap = apart[chosen[0]]
-    while len(chosen) < MAX_COLORS:
-        gain = gap * support * (gap > _DISTINCT**2) * (support > _LEAST_SHARE)
-        best = int(gain.argmax())
-        if gain[best] == 0:
-            break
+    some = points[:, ::7]
+    apart = _squared_distances(some, some)
+    support = (apart < _DISTINCT**2).mean(axis=1, dtype=np.float32)
+    gains = apart * (apart > _DISTINCT**2) * (support * (support > _LEAST_SHARE))
+    chosen = [support.argmax()]
+    gain = gains[chosen[0]]
+    while len(chosen) < MAX_COLORS and gain[best := gain.argmax()] > 0:
         chosen.append(best)
-        gap = np.minimum(gap, apart[best])
-    return points[:, ::6][:, chosen]
+        gain = np.minimum(gain, gains[best])
+    return some[:, chosen]
+
+
+def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(m, n) between points (3, m) and (3, n), as one matrix product."""
+    left, right = np.ones((5, first.shape[1]), np.float32), np.ones((5, second.shape[1]), np.float32)
+    left[:3], left[3] = -2 * first, (first**2).sum(axis=0)
+    right[:3], right[4] = second, (second**2).sum(axis=0)
+    return left.T @ right
 
 
 def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
