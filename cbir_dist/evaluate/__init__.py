@@ -1,0 +1,1 @@
+"""Scoring the papers' methods and the recipes on labelled pictures."""
