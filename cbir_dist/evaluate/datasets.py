@@ -1,9 +1,8 @@
 """Labelled sets of pictures, read as their makers distribute them, whole or in part."""
 
-import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from cbir_dist.errors import NotFoundError, SourceError, UsageError
+from cbir_dist.images.names import PICTURES, hidden, suffix
+from cbir_dist.images.scan import Found, scan
 from cbir_dist.text import counted
 
 COREL_CLASSES = (
@@ -86,34 +87,36 @@ def read_dataset(name: str, folder: Path, distractors: Path | None = None) -> Da
     """Find the set `name` anywhere under `folder`, and add the pictures under `distractors` unlabelled."""
     if name not in NAMES:
         raise UsageError(f"Unknown data set {name!r}: use one of {', '.join(NAMES)}.")
-    extra = _pictures(distractors) if distractors else []
-    files = _pictures(folder)
-    if own := sorted(set(files) - set(extra)):  # the distractors may lie inside the set's folder
-        files = own
-    found = _by_folder(files) if name == "folders" else _by_number(name, files, folder)
-    extra = sorted(set(extra) - set(found.paths))
+    extra = _some_pictures(distractors) if distractors else {}
+    files = _some_pictures(folder)
+    # The distractors may lie inside the set's folder.
+    files = {path: size for path, size in files.items() if path not in extra} or files
+    found = _by_folder(files, folder) if name == "folders" else _by_number(name, files, folder)
+    added = sorted(set(extra) - set(found.paths))
     return _with_queries(
         replace(
             found,
-            paths=(*found.paths, *extra),
-            labels=found.labels + (None,) * len(extra),
-            may_ask=found.may_ask + (False,) * len(extra),
+            paths=(*found.paths, *added),
+            labels=found.labels + (None,) * len(added),
+            may_ask=found.may_ask + (False,) * len(added),
         )
     )
 
 
-def _pictures(folder: Path) -> list[str]:
-    if not folder.is_dir():
-        raise NotFoundError(f"There is no folder {folder}. If the set is an archive, unpack it first.")
-    paths = sorted(str(p) for p in folder.resolve().rglob("*.jpg"))
-    if not paths:
-        raise SourceError(
-            f"There are no pictures under {folder}. If they are in an archive, unpack it first."
-        )
-    return paths
+def _pictures(location: Path) -> dict[str, int]:
+    """From path to size, with paths spelt as an index spells them."""
+    return {item.path: item.size for item in scan(str(location)) if isinstance(item, Found)}
 
 
-def _by_number(name: str, files: Iterable[str], folder: Path) -> Dataset:
+def _some_pictures(folder: Path) -> dict[str, int]:
+    if not folder.exists():
+        raise NotFoundError(f"There is no folder {folder}.")
+    if pictures := _pictures(folder):
+        return pictures
+    raise SourceError(f"There are no pictures under {folder}. If they are in an archive, unpack it first.")
+
+
+def _by_number(name: str, files: dict[str, int], folder: Path) -> Dataset:
     kind = _NUMBERED[name]
     copies: dict[int, list[str]] = {}
     foreign = 0
@@ -135,20 +138,34 @@ def _by_number(name: str, files: Iterable[str], folder: Path) -> Dataset:
             f"Found {counted(repeated, 'picture')} more than once, and took the largest file of each."
         )
     numbers = sorted(copies)
-    paths = tuple(max(copies[number], key=os.path.getsize) for number in numbers)
+    paths = tuple(max(copies[number], key=files.__getitem__) for number in numbers)
     return Dataset(name, paths, tuple(map(kind.label, numbers)), tuple(map(kind.asks, numbers)), tuple(notes))
 
 
-def _by_folder(files: list[str]) -> Dataset:
-    """The label is the first folder in which the paths differ, so a wrapping folder changes nothing."""
-    root = os.path.commonpath([os.path.dirname(path) for path in files])
-    parts = [Path(path).relative_to(root).parts for path in files]
-    labels = tuple(part[0] if len(part) > 1 else None for part in parts)
-    if len(set(labels)) < 2:
-        raise SourceError(f"All the pictures lie in {root}: sort them into one folder per label.")
-    loose = labels.count(None)
-    notes = (f"Took {counted(loose, 'picture')} outside the label folders as distractors.",) if loose else ()
-    return Dataset("folders", tuple(files), labels, tuple(label is not None for label in labels), notes)
+def _by_folder(files: dict[str, int], folder: Path) -> Dataset:
+    """Each folder is walked on its own, because a link's target says nothing of the label it was given."""
+    if not folder.is_dir():
+        raise SourceError(f"{folder} is not a folder: name one that holds a folder per label.")
+    labels: dict[str, set[str | None]] = {}
+    for entry in sorted(folder.iterdir()):
+        if not hidden(entry.name) and (
+            entry.is_dir() or (entry.is_file() and suffix(entry.name) in PICTURES)
+        ):
+            for path in sorted(_pictures(entry).keys() & files.keys()):
+                labels.setdefault(path, set()).add(entry.name if entry.is_dir() else None)
+    names = set().union(*labels.values())
+    if len(names) < 2:
+        if inner := next(iter(names), None):
+            return _by_folder(files, folder / inner)  # only a wrapper, as archives have
+        raise SourceError(f"All the pictures lie in {folder}: sort them into one folder per label.")
+    single = {path: next(iter(given)) for path, given in labels.items() if len(given) == 1}
+    notes = []
+    if loose := sum(label is None for label in single.values()):
+        notes.append(f"Took {counted(loose, 'picture')} outside the label folders as distractors.")
+    if linked := len(labels) - len(single):
+        notes.append(f"Left out {counted(linked, 'picture')} linked from more than one label.")
+    asks = tuple(label is not None for label in single.values())
+    return Dataset("folders", tuple(single), tuple(single.values()), asks, tuple(notes))
 
 
 def _with_queries(dataset: Dataset) -> Dataset:

@@ -59,14 +59,16 @@ def _order(row: np.ndarray) -> np.ndarray:
 
 
 def _combine(first: csr_array, second: csr_array, operation: int) -> np.ndarray:
-    result = np.empty((first.shape[0], second.shape[0]))
+    """(m, n): `operation` over the non-zeros of each row of `first`, with each row of `second`."""
     first.sort_indices()
+    result = np.zeros((first.shape[0], second.shape[0] + _BLOCK))
     for start in range(0, second.shape[0], _BLOCK):
-        block = second[start : start + _BLOCK].T.toarray(order="C")
+        rows = second[start : start + _BLOCK]
+        block = _side_by_side(rows.indptr, rows.indices, rows.data, second.shape[1])
         result[:, start : start + _BLOCK] = _against(
             first.indptr, first.indices, first.data, block, operation
         )
-    return result
+    return result[:, : second.shape[0]]
 
 
 @numba.njit(cache=True)
@@ -78,37 +80,43 @@ def _totals(starts: np.ndarray, values: np.ndarray, power: int) -> np.ndarray:
     return totals
 
 
+@numba.njit(cache=True)
+def _side_by_side(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, dimensions: int) -> np.ndarray:
+    block = np.zeros(dimensions * _BLOCK, np.float32)
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            block[columns[at] * _BLOCK + row] = values[at]
+    return block
+
+
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
 def _against(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, block: np.ndarray, operation: int
 ) -> np.ndarray:
-    """(rows, width): `operation` over each sparse row's non-zeros, with each column of `block` (d, width)."""
-    dimensions, width = block.shape
-    result = np.zeros((len(starts) - 1, width))
-    partial = np.empty(width, np.float32)
+    result = np.zeros((len(starts) - 1, _BLOCK))
+    partial = np.empty(_BLOCK, np.float32)
     cursors = starts[:-1].copy()
-    for band_end in range(_BAND, dimensions + _BAND, _BAND):
+    for band_end in range(_BAND, len(block) // _BLOCK + _BAND, _BAND):
         for row in range(len(cursors)):
             partial[:] = 0
-            at = cursors[row]
-            while at < starts[row + 1] and columns[at] < band_end:
-                a, column = values[at], columns[at]
-                if operation == _MINIMUM:
-                    for i in range(width):
-                        partial[i] += min(a, block[column, i])
-                elif operation == _PRODUCT:
-                    for i in range(width):
-                        partial[i] += a * block[column, i]
-                elif operation == _HARMONIC:
-                    for i in range(width):
-                        partial[i] += a * block[column, i] / (a + block[column, i])
-                else:
-                    for i in range(width):
-                        partial[i] = max(partial[i], a - block[column, i])
+            at, end = cursors[row], starts[row + 1]
+            while at < end and columns[at] < band_end:
+                a, others = values[at], block[columns[at] * _BLOCK :]
+                for i in range(_BLOCK):
+                    b = others[i]
+                    if operation == _MINIMUM:
+                        partial[i] += min(a, b)
+                    elif operation == _PRODUCT:
+                        partial[i] += a * b
+                    elif operation == _HARMONIC:
+                        partial[i] += a * b / (a + b)
+                    else:
+                        partial[i] = max(partial[i], a - b)
                 at += 1
             cursors[row] = at
-            for i in range(width):
-                result[row, i] = (
-                    max(result[row, i], partial[i]) if operation == _EXCESS else result[row, i] + partial[i]
-                )
+            for i in range(_BLOCK):
+                if operation == _EXCESS:
+                    result[row, i] = max(result[row, i], partial[i])
+                else:
+                    result[row, i] += partial[i]
     return result
