@@ -47,3 +47,27 @@ class BusyError(CbirError):
 
 class ClusterError(CbirError):
     """Ray, or a worker on it, cannot do the job."""
+
+
+class DamagedError(StorageError):
+    """Milvus does not hold what the catalog says. It can be rebuilt from the catalog."""
+
+
+class AuthError(CbirError):
+    """The server did not get its token."""
+
+
+class OverloadedError(CbirError):
+    """The server has too much to do. The same request may work in a moment."""
+
+
+class TimedOutError(CbirError, TimeoutError):
+    """No answer came in the time allowed."""
+
+
+class UnreachableError(CbirError, ConnectionError):
+    """No server answers at that address, or the connection broke."""
+
+
+class InternalError(CbirError):
+    """The server met a bug. Its log has the details."""

@@ -10,6 +10,9 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from cbir_dist.errors import UsageError
 
+EMBEDDED = "embedded"
+"""As a Milvus URI: back to the Milvus Lite in the index folder."""
+
 
 class Settings(BaseSettings):
     """docs/settings.md describes each field."""
@@ -21,7 +24,7 @@ class Settings(BaseSettings):
     index: Path = Field(default_factory=lambda: user_data_path("cbir-dist", appauthor=False) / "index")
     recipe: str | None = None
     workers: int | None = Field(default=None, ge=1, le=10_000)
-    file_timeout: float = Field(default=120, gt=0, le=86_400)
+    file_timeout: float = Field(default=60, gt=0, le=86_400)
     metrics_port: int | None = Field(default=None, ge=1, le=65_535)
 
     ray_address: str | None = None
@@ -35,11 +38,25 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=0, le=65_535)
     token: SecretStr | None = None
     actors: int | None = Field(default=None, ge=1, le=256)
+    query_timeout: float = Field(default=30, gt=0, le=86_400)
+    queue_limit: int = Field(default=128, ge=1, le=100_000)
+    upload_limit: int = Field(default=64, ge=1, le=1024)
 
     @field_validator("index", "milvus_ca_file")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
+
+    @field_validator("milvus_uri")
+    @classmethod
+    def _plain_address(cls, uri: str | None) -> str | None:
+        if uri is None or uri == EMBEDDED:
+            return uri
+        if "@" in uri:  # the catalog remembers the URI
+            raise ValueError("it must not hold credentials; put them in CBIR_MILVUS_TOKEN")
+        if not uri.startswith(("http://", "https://")) or uri.endswith(".db"):
+            raise ValueError(f"write it as http://HOST:19530, https://HOST:19530 or {EMBEDDED}")
+        return uri.rstrip("/")
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
