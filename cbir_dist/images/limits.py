@@ -4,6 +4,9 @@ from cbir_dist.errors import TooLargeError
 
 MAX_BYTES = 256 * 2**20
 MAX_PIXELS = 256_000_000
+MAX_COSTLY_PIXELS = 128_000_000
+"""For formats whose decoders hold several copies of the picture."""
+MAX_SIDE = 500_000
 
 
 def check_bytes(size: int) -> None:
@@ -11,9 +14,9 @@ def check_bytes(size: int) -> None:
         raise TooLargeError(f"The file is over the limit of {MAX_BYTES >> 20} MiB: save a smaller copy.")
 
 
-def check_pixels(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
+def check_pixels(width: int, height: int, limit: int = MAX_PIXELS) -> None:
+    if width * height > limit or max(width, height) > MAX_SIDE:
+        rule = f"{limit // 10**6} megapixels" if width * height > limit else f"{MAX_SIDE:,} pixels a side"
         raise TooLargeError(
-            f"The picture has {width:,} x {height:,} pixels, over the limit of "
-            f"{MAX_PIXELS // 10**6} megapixels: save a smaller copy."
+            f"The picture is {width:,} x {height:,}, over the limit of {rule}: save a smaller copy."
         )

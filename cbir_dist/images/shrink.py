@@ -1,0 +1,61 @@
+"""From a decoded image to the pixels asked for, with no second full-size copy."""
+
+import math
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from cbir_dist.images import color
+from cbir_dist.images.view import Box, Decoded, Size, View
+
+_STRIP_PIXELS = 2**20
+
+
+def render(decoded: Decoded, view: View) -> np.ndarray:
+    """Upright sRGB pixels.
+
+    Whole blocks are averaged until less than a halving is left, and the rest is interpolated. That is
+    as near to exact area averaging as the eye or a feature can tell, in a fifth of its time.
+    """
+    image, size = decoded.image, view.output_size(decoded.frame)
+    left, top, right, bottom = decoded.box(view.region)
+    block = max(1, int(max(right - left, bottom - top) / max(size)))
+    x, y = int(left), int(top)
+    reduced = _reduce(image, (x, y, math.ceil(right), math.ceil(bottom)), block)
+    box = ((left - x) / block, (top - y) / block, (right - x) / block, (bottom - y) / block)
+    pixels = _interpolate(np.asarray(reduced), box, size)
+    pixels = decoded.frame.upright(color.to_srgb(pixels, reduced.mode, image.info.get("icc_profile")))
+    return np.require(pixels, requirements=("C", "W"))
+
+
+def _reduce(image: Image.Image, box: tuple[int, int, int, int], block: int) -> Image.Image:
+    whole = (0, 0, *image.size)
+    if image.mode in ("L", "RGB", "CMYK") and not image.has_transparency_data:
+        return image if block == 1 and box == whole else image.reduce(block, box)
+    span = color.levels(map(np.asarray, _strips(image, whole, 1))) if image.mode in color.DEEP_MODES else None
+    parts = [color.averageable(strip, span).reduce(block) for strip in _strips(image, box, block)]
+    reduced = Image.new(parts[0].mode, (parts[0].width, sum(part.height for part in parts)))
+    for number, part in enumerate(parts):
+        reduced.paste(part, (0, number * parts[0].height))
+    return reduced
+
+
+def _strips(image: Image.Image, box: tuple[int, int, int, int], block: int) -> Iterator[Image.Image]:
+    left, top, right, bottom = box
+    rows = block * max(1, _STRIP_PIXELS // ((right - left) * block))
+    for y in range(top, bottom, rows):
+        yield image.crop((left, y, right, min(y + rows, bottom)))
+
+
+def _interpolate(pixels: np.ndarray, box: Box, size: Size) -> np.ndarray:
+    stored = pixels.shape[1::-1]
+    if box == (0, 0, *stored):
+        return pixels if size == stored else cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
+    # The last block is partly empty. Stretching it to a whole one would shift every pixel.
+    left, top, right, bottom = box
+    across, down = (right - left) / size[0], (bottom - top) / size[1]
+    matrix = np.array([[across, 0, left + across / 2 - 0.5], [0, down, top + down / 2 - 0.5]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(pixels, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
