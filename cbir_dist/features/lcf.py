@@ -1,0 +1,146 @@
+"""Learned colour features (LCF): Varior and Wang, "A data-driven color feature learning scheme", 2015."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cbir_dist.features.arrays import read_only
+from cbir_dist.features.base import Feature, Frame
+from cbir_dist.features.kernel import kernel
+from cbir_dist.features.sparse import lasso, learn_dictionary
+
+SIDE = 256
+PIXELS = 200_000
+HIDDEN = 60
+DECAY = 3e-3
+ATOMS = 250
+SPARSITY = 0.1
+REGION_SIDES = (32, 64, 96, 112, 128)
+
+CELL = 16
+CELLS = SIDE // CELL
+# Top, left and side of each of the 92 regions, in cells.
+REGIONS = read_only(
+    np.array(
+        [
+            (top, left, side)
+            for side in (pixels // CELL for pixels in REGION_SIDES)
+            for top in range(0, CELLS - side + 1, side)
+            for left in range(0, CELLS - side + 1, side)
+        ]
+    )
+)
+
+
+def equalised(rgb: np.ndarray) -> list[np.ndarray]:
+    """The red, green and blue planes at 256 x 256, each with its histogram equalised."""
+    return [cv2.equalizeHist(plane) for plane in cv2.split(cv2.resize(rgb, (SIDE, SIDE)))]
+
+
+@dataclass(eq=False)
+class Lcf(Feature):
+    """The paper's 23,000 values: for each of 92 regions, the largest code of each of 250 atoms.
+
+    A pixel's code depends on its colour alone, so `fit` solves the lasso once for each colour, at
+    6 bits a channel, and `transform` looks codes up in that 2 MB table.
+    """
+
+    learned = ("mean", "deviation", "weights", "bias", "dictionary", "table", "step")
+
+    @property
+    def dimensions(self) -> int:
+        return len(REGIONS) * ATOMS
+
+    def lift(self, pixels: np.ndarray) -> np.ndarray:
+        """Equation 6: equalised pixels (n, 3) to the auto-encoder's space (n, 60)."""
+        return (pixels - self.mean) / self.deviation @ self.weights + self.bias
+
+    def codes(self, pixels: np.ndarray) -> np.ndarray:
+        """Equation 7, solved exactly: equalised pixels (n, 3) to sparse codes (n, 250)."""
+        chosen, values = self._sparse_codes(pixels)
+        codes = np.zeros((len(pixels), ATOMS))
+        np.add.at(codes, (np.arange(len(pixels))[:, None], chosen), values)
+        return codes
+
+    def learn(self, sample: Sequence[Frame]) -> None:
+        rng = np.random.default_rng(0)
+        each = -(-PIXELS // len(sample))
+        planes = (np.reshape(equalised(frame.rgb), (3, -1)) for frame in sample)
+        pixels = np.vstack([plane[:, rng.integers(SIDE * SIDE, size=each)].T for plane in planes])
+        pixels = pixels[rng.permutation(len(pixels))[:PIXELS]]
+        self.mean, self.deviation = pixels.mean(0), np.maximum(pixels.std(0), 1.0)
+        self.weights, self.bias = _auto_encoder((pixels - self.mean) / self.deviation, rng)
+        self.dictionary = learn_dictionary(self._in_span(pixels), ATOMS, SPARSITY, rng) @ self._span().T
+
+        chosen, values = self._sparse_codes(np.indices((64, 64, 64)).reshape(3, -1).T * 4 + 1.5)
+        self.step = np.array([max(values.max(), 1e-6) / 255], np.float32)
+        levels = np.rint(np.maximum(values, 0) / self.step)
+        self.table = read_only(np.stack([chosen, levels], axis=2).astype(np.uint8).reshape(-1, 8))
+
+    def describe(self, frame: Frame) -> np.ndarray:
+        cells = np.zeros((CELLS, CELLS, 256), np.uint8)
+        pooled = np.zeros((len(REGIONS), 256), np.uint8)
+        _pool(*equalised(frame.rgb), self.table, REGIONS, cells, pooled)
+        return (pooled[:, :ATOMS] * self.step).ravel()
+
+    def _span(self) -> np.ndarray:
+        """Lifted pixels lie in these 4 of the 60 dimensions, and so does any atom worth having."""
+        return np.linalg.qr(np.vstack([self.weights, self.bias]).T)[0]
+
+    def _in_span(self, pixels: np.ndarray) -> np.ndarray:
+        span = self._span()
+        return (pixels - self.mean) / self.deviation @ (self.weights @ span) + self.bias @ span
+
+    def _sparse_codes(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return lasso(self._in_span(pixels), self.dictionary @ self._span(), SPARSITY)
+
+
+def _auto_encoder(pixels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """W1 and b1 of equations 1 to 5, by L-BFGS. The loss needs only the pixels' second moments."""
+    from scipy.optimize import minimize
+
+    padded = np.column_stack([pixels, np.ones(len(pixels))])
+    moments = padded.T @ padded / len(padded)
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        # The last row of each layer is its bias.
+        first, second = flat[: 4 * HIDDEN].reshape(4, HIDDEN), flat[4 * HIDDEN :].reshape(HIDDEN + 1, 3)
+        error = first @ second[:-1] + np.vstack([-np.eye(3), second[-1]])
+        slope = 2 * moments @ error
+        d_first, d_second = slope @ second[:-1].T, np.vstack([first.T @ slope, slope[-1]])
+        d_first[:-1] += 2 * DECAY * first[:-1]
+        d_second[:-1] += 2 * DECAY * second[:-1]
+        value = (error * slope).sum() / 2 + DECAY * ((first[:-1] ** 2).sum() + (second[:-1] ** 2).sum())
+        return value, np.concatenate([d_first.ravel(), d_second.ravel()])
+
+    start = rng.normal(0, 0.1, 4 * HIDDEN + 3 * (HIDDEN + 1))
+    first = minimize(loss, start, jac=True, method="L-BFGS-B").x[: 4 * HIDDEN].reshape(4, HIDDEN)
+    return first[:-1], first[-1]
+
+
+@kernel
+def _pool(
+    red: np.ndarray,
+    green: np.ndarray,
+    blue: np.ndarray,
+    table: np.ndarray,
+    regions: np.ndarray,
+    cells: np.ndarray,
+    pooled: np.ndarray,
+) -> None:
+    """Max-pool pixels into cells, then cells into regions: every region is made of whole cells."""
+    for y in range(SIDE):
+        for x in range(SIDE):
+            color = np.uint32((red[y, x] >> 2 << 12) + (green[y, x] >> 2 << 6) + (blue[y, x] >> 2))
+            row, column = y // CELL, x // CELL
+            for slot in range(4):
+                atom = table[color, 2 * slot]
+                cells[row, column, atom] = max(cells[row, column, atom], table[color, 2 * slot + 1])
+    for region in range(len(regions)):
+        top, left, side = regions[region, 0], regions[region, 1], regions[region, 2]
+        for row in range(top, top + side):
+            for column in range(left, left + side):
+                for atom in range(pooled.shape[1]):
+                    pooled[region, atom] = max(pooled[region, atom], cells[row, column, atom])

@@ -1,0 +1,82 @@
+"""Fusion by PCA (Dai and Qin): features side by side, reduced to one short vector."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cbir_dist.features.arrays import unit
+from cbir_dist.features.base import Learned
+
+
+@dataclass(eq=False)
+class Pca(Learned):
+    """Reduces rows (n, d) to (n, min(dimensions, d)).
+
+    `whiten` damps the strongest axes: 0 is plain PCA, and 0.5 makes them all about as strong.
+    n rows span at most n - 1 axes. Any further axes are random ones, scaled so that distances
+    to rows from outside the sample stay about right. `fit` needs memory for min(n, d)² values.
+    """
+
+    dimensions: int
+    whiten: float = 0.0
+    learned = ("offset", "axes")
+
+    def fit(self, rows: np.ndarray) -> Self:
+        count, width = rows.shape
+        size = min(self.dimensions, width)
+        mean = rows.mean(0, dtype=np.float64).astype(np.float32)
+        energies, axes = _principal_axes(np.asarray(rows, np.float32) - mean, size)
+        gains = (1 + energies / energies[-1]) ** -self.whiten * 2**self.whiten if len(energies) else energies
+        spare = size - len(energies)
+        random = np.random.default_rng(0).standard_normal((width, spare), np.float32)
+        random -= axes @ (axes.T @ random)
+        self.axes = np.hstack([axes * gains, random / np.float32(max(spare, 1) ** 0.5)])
+        self.offset = mean @ self.axes
+        return self
+
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(rows, np.float32) @ self.axes - self.offset
+
+
+def _principal_axes(centred: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sums of squares along the strongest axes, and those axes as columns."""
+    wide = centred.shape[0] < centred.shape[1]
+    energies, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
+    keep = np.flatnonzero(energies > max(energies[-1] * 1e-5, 1e-10))[::-1][:most]
+    energies, vectors = energies[keep], vectors[:, keep]
+    return energies, centred.T @ (vectors / np.sqrt(energies)) if wide else vectors
+
+
+class Fusion(Learned):
+    """Centres each named feature, scales it to the square root of its weight, joins them and applies PCA."""
+
+    learned = ("mean", "offset", "axes")
+
+    def __init__(self, weights: Mapping[str, float], dimensions: int, whiten: float = 0.0) -> None:
+        self.weights = dict(weights)
+        self._pca = Pca(dimensions, whiten)
+
+    def fit(self, features: Mapping[str, np.ndarray]) -> Self:
+        self.mean = np.concatenate([features[name].mean(0) for name in self.weights])
+        self._pca.fit(self._join(features))
+        self.offset, self.axes = self._pca.offset, self._pca.axes
+        return self
+
+    def transform(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Unit rows, from an array (n, d) for each feature."""
+        rows = self._join(features) @ self.axes - self.offset
+        # A picture right at the mean has no direction of its own.
+        rows[:, 0] += 1e-9
+        return unit(rows)
+
+    def _join(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
+        joined = np.hstack([features[name] for name in self.weights], dtype=np.float32)
+        joined -= self.mean
+        start, total = 0, sum(self.weights.values())
+        for name, weight in self.weights.items():
+            part = joined[:, start : start + features[name].shape[1]]
+            part *= (weight / total) ** 0.5 / np.sqrt(np.einsum("ij,ij->i", part, part) + 1e-12)[:, None]
+            start += part.shape[1]
+        return joined

@@ -1,0 +1,30 @@
+"""The SIFT bag of words of Dai and Qin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbir_dist.features.base import Feature, Frame
+from cbir_dist.features.vocabulary import gather, learn_words, nearest_word
+
+
+@dataclass(eq=False)
+class BagOfWords(Feature):
+    """The share of a picture's keypoints nearest to each k-means word, raised to `power`."""
+
+    words: int = 1000
+    power: float = 1.0
+    learned = ("vocabulary",)
+
+    @property
+    def dimensions(self) -> int:
+        return self.words
+
+    def learn(self, sample: Sequence[Frame]) -> None:
+        rows = gather(sample, lambda frame: frame.keypoints.descriptors, 50 * self.words)
+        self.vocabulary = learn_words(rows, self.words)
+
+    def describe(self, frame: Frame) -> np.ndarray:
+        labels = nearest_word(frame.keypoints.descriptors, self.vocabulary)
+        return (np.bincount(labels, minlength=self.words) / max(len(labels), 1)) ** self.power
