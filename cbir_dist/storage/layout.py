@@ -35,6 +35,11 @@ class Layout:
     def milvus(self) -> Path:
         return self.root / "milvus"
 
+    @property
+    def collections(self) -> Path:
+        """Where Milvus Lite keeps a folder for each collection."""
+        return self.milvus / "collections"
+
     def claim(self) -> None:
         """Make the folder ours and private, unless it holds other things."""
         self.root.mkdir(parents=True, exist_ok=True, mode=0o700)

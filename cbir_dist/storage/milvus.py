@@ -1,0 +1,176 @@
+"""Vectors in Milvus: a collection per space, a partition per cluster. It all derives from the catalog."""
+
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+from pymilvus import DataType, MilvusClient
+
+from cbir_dist.errors import DamagedError
+from cbir_dist.settings import Settings
+from cbir_dist.storage.connection import CALL_SECONDS, Connection
+from cbir_dist.storage.layout import Layout
+from cbir_dist.storage.tree import split_keys
+
+MAX_LIMIT = 16_384  # a server's limit on hits per query, and on queries per call
+_BATCH = 1_000
+_SHORT_PATIENCE = 5  # seconds, where someone is waiting or the call can be left for later
+# A server builds the index segment by segment, and scans small segments whatever it is told.
+_SERVER_INDEX = {"index_type": "HNSW", "metric_type": "IP", "params": {"M": 16, "efConstruction": 200}}
+
+
+class VectorStore:
+    """The same calls for Lite (`uri` None) and a server. Every write is safe to repeat."""
+
+    def __init__(self, layout: Layout, uri: str | None, settings: Settings) -> None:
+        self.uri = uri
+        self._layout = layout
+        self._connection = Connection(layout, uri, settings)
+        self._call = self._connection.call
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def create(self, name: str, dimensions: int, clusters: int) -> None:
+        def action(client: MilvusClient) -> None:
+            if not client.has_collection(name, timeout=CALL_SECONDS):
+                schema = client.create_schema()
+                schema.add_field("key", DataType.INT64, is_primary=True)
+                schema.add_field("vector", DataType.FLOAT_VECTOR, dim=dimensions)
+                client.create_collection(name, schema=schema, timeout=CALL_SECONDS)
+            present = set(client.list_partitions(name, timeout=CALL_SECONDS))
+            for partition in map(_partition, range(clusters)):
+                if partition not in present:
+                    client.create_partition(name, partition, timeout=CALL_SECONDS)
+            # With no index Lite scans exactly as FLAT does, and keeps no second copy on disk and in memory.
+            if self.uri is not None:
+                index = client.prepare_index_params()
+                index.add_index("vector", **_SERVER_INDEX)
+                client.create_index(name, index, timeout=CALL_SECONDS)
+                client.load_collection(name, timeout=CALL_SECONDS)
+
+        self._call(action)
+
+    def put(self, name: str, keys: np.ndarray, vectors: np.ndarray) -> None:
+        """Write rows, each to the partition that its key names."""
+        for partition, rows in _by_partition(keys):
+            self._write(name, partition, keys[rows], vectors[rows])
+
+    def _write(self, name: str, partition: str, keys: np.ndarray, vectors: np.ndarray) -> None:
+        data = [
+            {"key": key, "vector": vector}
+            for key, vector in zip(keys.tolist(), vectors.tolist(), strict=True)
+        ]
+        # Lite's insert overwrites, and is much quicker than its upsert; a server's would duplicate.
+        write = MilvusClient.insert if self.uri is None else MilvusClient.upsert
+        self._call(lambda client: write(client, name, data, partition_name=partition, timeout=CALL_SECONDS))
+
+    def delete(self, name: str, keys: np.ndarray) -> None:
+        for partition, rows in _by_partition(keys):
+            self._delete(name, partition, keys[rows].tolist())
+
+    def _delete(self, name: str, partition: str, ids: list[int]) -> None:
+        self._call(
+            lambda client: client.delete(name, ids=ids, partition_name=partition, timeout=CALL_SECONDS)
+        )
+
+    def settle(self, name: str) -> None:
+        """Return once every search will see the writes so far, at full speed."""
+        if self.uri is None:
+            self._call(lambda client: client.flush(name, timeout=CALL_SECONDS))
+        else:
+            # A server rations flushes and needs none. A strong read waits until it has caught up.
+            self._call(
+                lambda client: client.query(
+                    name, filter="key == -1", consistency_level="Strong", timeout=CALL_SECONDS
+                )
+            )
+
+    def search(
+        self, name: str, vectors: np.ndarray, limit: int, clusters: Sequence[int] | None
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Keys and inner products for each row of `vectors`, best first. `clusters` None means all."""
+        if clusters is not None and not len(clusters):  # Milvus reads an empty list as all
+            return [(np.empty(0, np.int64), np.empty(0, np.float32))] * len(vectors)
+        limit = min(limit, MAX_LIMIT)
+        params = {"metric_type": "IP", "params": {} if self.uri is None else {"ef": max(2 * limit, 128)}}
+        partitions = None if clusters is None else [_partition(cluster) for cluster in clusters]
+
+        def ask(block: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+            found = self._call(
+                lambda client: client.search(
+                    name,
+                    list(block),
+                    limit=limit,
+                    output_fields=["key"],
+                    search_params=params,
+                    partition_names=partitions,
+                    timeout=CALL_SECONDS,
+                ),
+                _SHORT_PATIENCE,
+            )
+            return [(np.array(hits.ids, np.int64), np.array(hits.distances, np.float32)) for hits in found]
+
+        step = max(1, min(256, 200_000 // limit))
+        blocks = (vectors[start : start + step] for start in range(0, len(vectors), step))
+        return [result for block in blocks for result in ask(block.astype(np.float32, copy=False))]
+
+    def count(self, name: str, *, hurry: bool = False) -> int:
+        """Rows in the collection. This also brings it into memory."""
+
+        def action(client: MilvusClient) -> int:
+            if self.uri is not None:
+                client.load_collection(name, timeout=CALL_SECONDS)
+            return int(client.query(name, output_fields=["count(*)"], timeout=CALL_SECONDS)[0]["count(*)"])
+
+        return self._call(action, _SHORT_PATIENCE if hurry else None)
+
+    def expect(self, name: str, rows: int, *, hurry: bool = False) -> None:
+        """Raise DamagedError if rows are gone: Lite passes over a lost file in silence."""
+        if (held := self.count(name, hurry=hurry)) < rows:
+            raise DamagedError(f"Milvus holds {held:,} of {rows:,} rows in {name}: run `cbir check`.")
+
+    def get(self, name: str, keys: np.ndarray) -> dict[int, np.ndarray]:
+        """The vectors that Milvus holds for these keys."""
+        found: dict[int, np.ndarray] = {}
+        for partition, rows in _by_partition(keys):
+            found |= self._get(name, partition, keys[rows].tolist())
+        return found
+
+    def _get(self, name: str, partition: str, ids: list[int]) -> dict[int, np.ndarray]:
+        rows = self._call(
+            lambda client: client.get(
+                name, ids, output_fields=["vector"], partition_names=[partition], timeout=CALL_SECONDS
+            )
+        )
+        return {row["key"]: np.asarray(row["vector"], np.float32) for row in rows}
+
+    def drop(self, name: str) -> None:
+        if self.uri is not None:
+            self._call(lambda client: client.drop_collection(name, timeout=CALL_SECONDS), _SHORT_PATIENCE)
+            return
+        with suppress(DamagedError):
+            self._call(lambda client: client.drop_collection(name, timeout=CALL_SECONDS))
+        # Lite does not know a collection whose creation was cut short.
+        shutil.rmtree(self._layout.collections / name, ignore_errors=True)
+
+    def drop_others(self, keep: Collection[str]) -> None:
+        """Clear out the index's own Lite. A server is shared, so nothing there is dropped unless named."""
+        if self.uri is None:
+            for folder in self._layout.collections.glob("cbir_*"):
+                if folder.name not in keep:
+                    self.drop(folder.name)
+
+
+def _partition(cluster: int) -> str:
+    return f"c{cluster}"
+
+
+def _by_partition(keys: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Batches of row numbers, each within one partition."""
+    clusters = split_keys(keys)[1]
+    order = np.argsort(clusters, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(clusters[order])) + 1):
+        for start in range(0, len(rows), _BATCH):
+            yield _partition(int(clusters[rows[0]])), rows[start : start + _BATCH]
