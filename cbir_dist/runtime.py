@@ -7,6 +7,7 @@ Get the `ray` module from here, never by a top-level import, so that the setting
 import logging
 import os
 import secrets
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -17,6 +18,13 @@ from cbir_dist.errors import ClusterError
 
 NAMESPACE = "cbir"
 _OBJECT_STORE_BYTES = 1 << 30  # Ray would reserve 30% of the memory; we store a model and small batches.
+
+
+def cores() -> int:
+    """The cores that this process may use, within a container's quota too."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def import_ray(*, local: bool = True) -> Any:
@@ -40,7 +48,9 @@ def _keep_local() -> None:
     from ray._private.node import Node
 
     if not hasattr(Node, "start_api_server"):
-        raise ClusterError("This Ray cannot be kept from calling out: install the version that cbir-dist names.")
+        raise ClusterError(
+            "This Ray cannot be kept from calling out: install the version that cbir-dist names."
+        )
     if ray_constants.ENABLE_RAY_CLUSTER:
         raise ClusterError(
             "Ray was imported before cbir-dist could confine it to loopback: start Ray yourself "
@@ -83,8 +93,6 @@ def ray_session(address: str | None = None, cpus: int | None = None) -> Iterator
 @contextmanager
 def _signal_handlers_kept() -> Iterator[None]:
     """Ray installs a SIGTERM handler that exits at once, which would cut off requests in flight."""
-    import signal
-
     handler = signal.getsignal(signal.SIGTERM)
     yield
     if handler is not None and threading.current_thread() is threading.main_thread():

@@ -1,0 +1,109 @@
+"""What a worker does, in a Ray actor or in a plain child process.
+
+A batch takes two calls. `read` returns content hashes and keeps the bytes; the driver then names the
+files that it has not seen. So each file is read once, and known bytes are never decoded.
+"""
+
+import faulthandler
+import hashlib
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cbir_dist.errors import CbirError
+from cbir_dist.images.read import read_bytes
+from cbir_dist.ingest.jobs import Encoded, Fault, Job
+
+
+@dataclass(frozen=True)
+class Reply:
+    values: list[Any]
+    seconds: dict[str, float]
+    """By stage."""
+
+
+class Encoder:
+    def __init__(self, file_timeout: float) -> None:
+        self._timeout = file_timeout
+        self._held: dict[int, list[bytes]] = {}
+        self._sink = open(os.devnull, "w")  # noqa: SIM115
+
+    def hello(self) -> str:
+        return socket.gethostname()
+
+    def use(self, recipe: str, arrays: dict[str, np.ndarray]) -> None:
+        """Load the model and run it once, so that its own failures are not blamed on a file."""
+        import cv2
+        from threadpoolctl import threadpool_limits
+
+        from cbir_dist.features.model import Model
+        from cbir_dist.features.recipe import Recipe
+
+        cv2.setNumThreads(1)
+        self._model = Model.from_arrays(Recipe.from_json(recipe), arrays)
+        self._model.encode([np.zeros((32, 32, 3), np.uint8)])
+        threadpool_limits(1)
+
+    def read(self, ticket: int, jobs: list[Job]) -> Reply:
+        """A hash or a Fault for each job."""
+        start = time.perf_counter()
+        held = self._held[ticket] = []
+        values: list[bytes | Fault] = []
+        for job in jobs:
+            data = b""
+            try:
+                with self._watchdog():
+                    data = read_bytes(job.path, job.span)
+                values.append(hashlib.sha256(data).digest())
+            except CbirError as error:
+                values.append(Fault.of(error))
+            held.append(data)
+        return Reply(values, {"read": time.perf_counter() - start})
+
+    def sample(self, ticket: int, wanted: list[int], side: int) -> Reply:
+        """Pixels or a Fault for each wanted file of the batch."""
+        reply = self._decode(ticket, wanted, side)
+        return replace(reply, values=[p if isinstance(p, Fault) else p.rgb for p in reply.values])
+
+    def encode(self, ticket: int, wanted: list[int], side: int) -> Reply:
+        """An Encoded or a Fault for each wanted file of the batch."""
+        reply = self._decode(ticket, wanted, side)
+        images = [picture.rgb for picture in reply.values if not isinstance(picture, Fault)]
+        start = time.perf_counter()
+        with self._watchdog(len(images) + 1):
+            encodings = iter(self._model.encode(images) if images else ())
+        values = [
+            p if isinstance(p, Fault) else Encoded(p.width, p.height, next(encodings)) for p in reply.values
+        ]
+        return Reply(values, reply.seconds | {"encode": time.perf_counter() - start})
+
+    def _decode(self, ticket: int, wanted: list[int], side: int) -> Reply:
+        held = self._held.pop(ticket)
+        if not wanted:
+            return Reply([], {})
+        from cbir_dist.images.decode import decode
+
+        start = time.perf_counter()
+        values: list[Any] = []
+        for number in wanted:
+            try:
+                with self._watchdog():
+                    values.append(decode(held[number], side))
+            except CbirError as error:
+                values.append(Fault.of(error))
+        return Reply(values, {"decode": time.perf_counter() - start})
+
+    @contextmanager
+    def _watchdog(self, files: int = 1) -> Iterator[None]:
+        """End this process if the block hangs. It works even in native code that holds the GIL."""
+        faulthandler.dump_traceback_later(self._timeout * files, exit=True, file=self._sink)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()

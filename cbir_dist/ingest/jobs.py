@@ -1,0 +1,56 @@
+"""What passes between the planner, the encoders and the writer."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from cbir_dist.errors import ImageError, MissingDecoderError
+from cbir_dist.text import printable
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from cbir_dist.features.encoding import Encoding
+
+
+class Job(NamedTuple):
+    """A file to read."""
+
+    path: str
+    size: int
+    stamp: str
+    inode: str | None
+    offset: int | None
+    current: bool
+    """Its entry is up to date, and only a new generation needs it read."""
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        return None if self.offset is None else (self.offset, self.size)
+
+
+@dataclass(frozen=True)
+class Fault:
+    reason: str
+    kind: str
+    """The name of the error's class."""
+    may_pass: bool
+
+    @classmethod
+    def of(cls, error: Exception) -> "Fault":
+        lasting = isinstance(error, ImageError) and not isinstance(error, MissingDecoderError)
+        return cls(printable(str(error)), type(error).__name__, not lasting)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    width: int
+    height: int
+    encoding: "Encoding"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: Job
+    digest: bytes | None
+    value: "Encoded | np.ndarray | Fault | None"
+    """None if the same bytes had been seen before. An array is a picture for the learning sample."""

@@ -1,0 +1,98 @@
+"""The one writer: outcomes go into the catalog, a batch to a transaction."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+
+from cbir_dist import metrics
+from cbir_dist.ingest.jobs import Encoded, Fault, Job, Outcome
+from cbir_dist.ingest.plan import Plan
+from cbir_dist.ingest.timing import timed
+from cbir_dist.storage.catalog import Catalog
+from cbir_dist.storage.features import FeatureTables
+from cbir_dist.storage.generations import Generation
+
+
+class Writer:
+    def __init__(self, catalog: Catalog, plan: Plan) -> None:
+        self._catalog = catalog
+        self._plan = plan
+        self.counts: Counter[str] = Counter()
+        self.unreachable: tuple[str, str] | None = None
+        """An indexed file that could not be read again, and why."""
+
+    def known(self, generation: Generation, digests: list[bytes]) -> list[bytes]:
+        """The hashes that `generation` has features for."""
+        marks = ", ".join("?" * len(digests))
+        sql = f"SELECT hash FROM pictures CROSS JOIN {generation.encoded} ON picture = id WHERE hash IN ({marks})"
+        return self._catalog.column(sql, *digests)
+
+    def record(self, outcomes: Sequence[Outcome], generation: Generation | None) -> None:
+        """With no generation, the outcomes must all be faults."""
+        catalog = self._catalog
+        catalog.layout.need_room(len(outcomes) << 16)
+        with timed("write"), catalog.transaction():
+            pictures, encodings = [], []
+            for outcome in outcomes:
+                job, value = outcome.job, outcome.value
+                if isinstance(value, Fault):
+                    self._fail(job, value)
+                    continue
+                picture = catalog.value("SELECT id FROM pictures WHERE hash = ?", outcome.digest)
+                if isinstance(value, Encoded):
+                    sql = "INSERT INTO pictures VALUES (NULL, ?, ?, ?)"
+                    picture = picture or catalog.run(sql, outcome.digest, value.width, value.height).lastrowid
+                    pictures.append(picture)
+                    encodings.append(value.encoding)
+                self._place(job, picture)
+            if generation is not None:
+                FeatureTables(catalog, generation).add(pictures, encodings)
+            self._plan.done([outcome.job for outcome in outcomes])
+
+    def _place(self, job: Job, picture: int) -> None:
+        catalog, path = self._catalog, os.fsencode(job.path)
+        old = catalog.run("SELECT id, picture FROM files WHERE path = ?", path).fetchone()
+        if old is None:
+            # The entry moves with the file, so it keeps its id.
+            sql = "SELECT id FROM files WHERE picture = ? AND missing = 1 ORDER BY inode IS NOT ? LIMIT 1"
+            id = catalog.value(sql, picture, job.inode)
+            self._count("added" if id is None else "moved")
+            if id is not None:
+                catalog.run("DELETE FROM members WHERE file = ?", id)
+        else:
+            id = old[0]
+            if old[1] != picture and not job.current:
+                self._count("added" if old[1] is None else "updated")
+        self._put(id, job, picture, None)
+
+    def _fail(self, job: Job, fault: Fault) -> None:
+        catalog = self._catalog
+        metrics.ERRORS.labels(fault.kind).inc()
+        if job.current and fault.may_pass:
+            self.unreachable = job.path, fault.reason
+            return
+        id = catalog.value("SELECT id FROM files WHERE path = ?", os.fsencode(job.path))
+        if id is not None and fault.may_pass:  # its last features stay, for when it can be read again
+            catalog.run("UPDATE files SET error = ?, retry = 1, missing = 0 WHERE id = ?", fault.reason, id)
+        else:
+            self._put(id, job, None, fault)
+
+    def _put(self, id: int | None, job: Job, picture: int | None, fault: Fault | None) -> None:
+        catalog, path = self._catalog, os.fsencode(job.path)
+        failure = (fault.reason, fault.may_pass) if fault else (None, False)
+        fields = path, job.size, job.stamp, job.inode, job.offset, picture, 0, *failure
+        columns, marks = (
+            "(path, size, stamp, inode, offset, picture, missing, error, retry)",
+            "(?,?,?,?,?,?,?,?,?)",
+        )
+        if id is None:
+            id = catalog.run(f"INSERT INTO files {columns} VALUES {marks}", *fields).lastrowid
+        else:
+            catalog.run(f"UPDATE files SET {columns} = {marks} WHERE id = ?", *fields, id)
+        catalog.run(
+            f"INSERT OR IGNORE INTO members SELECT source, ? FROM {self._plan.seen} WHERE path = ?", id, path
+        )
+
+    def _count(self, outcome: str) -> None:
+        self.counts[outcome] += 1
+        metrics.IMAGES.labels(outcome).inc()
