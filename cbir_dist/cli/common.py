@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,10 +19,13 @@ __all__ = ["ConfigOption", "IndexOption", "JsonOption", "open_index", "print_jso
 
 IndexOption = Annotated[
     Path | None,
-    typer.Option("--index", metavar="DIR", help="The index folder. Default: CBIR_INDEX, else your data folder."),
+    typer.Option(
+        "--index", metavar="DIR", help="The index folder. Default: CBIR_INDEX, else your data folder."
+    ),
 ]
 ConfigOption = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", envvar="CBIR_CONFIG", help="A TOML file of settings.")
+    Path | None,
+    typer.Option("--config", metavar="FILE", envvar="CBIR_CONFIG", help="A TOML file of settings."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RayOption = Annotated[
@@ -31,10 +36,14 @@ MilvusOption = Annotated[
 ]
 
 
-def open_index(index: Path | None, config: Path | None, **flags: Any) -> "Index":
+@contextmanager
+def open_index(index: Path | None, config: Path | None, **flags: Any) -> Iterator["Index"]:
+    """An index that shows its progress. Print results after the block, when the bar has gone."""
+    from cbir_dist.cli.bar import Bar
     from cbir_dist.index import Index
 
-    return Index(index, config=config, **flags)
+    with closing(Bar()) as bar, Index(index, config=config, progress=bar, **flags) as opened:
+        yield opened
 
 
 def say(message: str) -> None:

@@ -1,0 +1,41 @@
+"""The `cbir` command. Exit codes: 0 for success, 1 for a failure, 2 for wrong usage."""
+
+import signal
+import sys
+
+import typer
+
+from cbir_dist.cli import index, search, serve, status
+from cbir_dist.cli.common import say
+from cbir_dist.errors import CbirError, UsageError
+
+app = typer.Typer(
+    help="Find pictures by picture: the same scene, the source of a crop, copies.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    search.search,
+    index.index,
+    status.status,
+    index.remove,
+    index.prune,
+    index.rebuild,
+    index.check,
+    serve.serve,
+):
+    app.command()(_command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as for Ctrl-C
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except CbirError as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

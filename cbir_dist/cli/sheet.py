@@ -1,0 +1,130 @@
+"""A contact sheet: each query beside its hits."""
+
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin, UnidentifiedImageError
+
+from cbir_dist.errors import CbirError, UsageError
+from cbir_dist.queries import Palette, Query
+from cbir_dist.results import Hit
+from cbir_dist.text import printable
+
+if TYPE_CHECKING:
+    from cbir_dist.index import Index
+
+MAX_TILES = 2_000
+_TILE, _GAP, _CAPTION, _COLUMNS = 180, 14, 38, 10
+_PAPER, _WELL, _INK, _DIM, _GREEN = "#16181d", "#22252c", "#eceef2", "#9aa1ad", "#4ade80"
+_SIGNATURE = "cbir-dist contact sheet"
+
+
+def check_target(path: Path, queries: int, k: int) -> None:
+    """Refuse before any work is done. Only an earlier sheet is overwritten, so a slip cannot cost a photo."""
+    if queries * k > MAX_TILES:
+        raise UsageError(f"A sheet holds at most {MAX_TILES:,} hits: use fewer queries or a smaller -k.")
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise UsageError(f"--sheet needs a name that ends in .png or .jpg, not {path}.")
+    if not path.parent.is_dir():
+        raise UsageError(f"Cannot write the sheet: the folder {path.parent} does not exist.")
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_sheet(path))):
+        raise UsageError(f"{path} exists and is not a contact sheet: choose another name.")
+
+
+def _is_sheet(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=["PNG", "JPEG"]) as image:
+            return image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
+    except (OSError, UnidentifiedImageError, Image.DecompressionBombError):
+        return False
+
+
+def draw_sheet(
+    index: "Index",
+    results: Sequence[tuple[Query, Sequence[Hit]]],
+    region: tuple[float, float, float, float] | None,
+    path: Path,
+) -> None:
+    columns = min(max(len(hits) for _, hits in results), _COLUMNS) or 1
+    heights = [max(-(-len(hits) // columns), 1) for _, hits in results]
+    step_x, step_y = _TILE + _GAP, _TILE + _CAPTION + _GAP
+    sheet = Image.new("RGB", ((columns + 1) * step_x + 2 * _GAP, sum(heights) * step_y + _GAP), _PAPER)
+    top = _GAP
+    for (query, hits), height in zip(results, heights, strict=True):
+        name = " ".join(query.colors) if isinstance(query, Palette) else os.path.basename(str(query))
+        _tile(sheet, (_GAP, top), _query_picture(query, region), "query", name, _INK)
+        for number, hit in enumerate(hits):
+            row, column = divmod(number, columns)
+            label = (
+                "identical" if hit.identical else f"verified, {hit.inliers} points" if hit.verified else ""
+            )
+            corner = (column + 1) * step_x + 2 * _GAP, top + row * step_y
+            colour = _GREEN if label else _INK
+            _tile(
+                sheet,
+                corner,
+                _hit_picture(index, hit),
+                f"{hit.score:.2f}  {label}",
+                os.path.basename(hit.path),
+                colour,
+            )
+        top += height * step_y
+    signature = PngImagePlugin.PngInfo()
+    signature.add_text("comment", _SIGNATURE)
+    try:
+        sheet.save(path, pnginfo=signature, comment=_SIGNATURE, quality=90)
+    except OSError as error:
+        raise CbirError(f"Cannot write the sheet {path}: {error.strerror or error}.") from None
+
+
+def _query_picture(query: Query, region: tuple[float, float, float, float] | None) -> Image.Image:
+    if not isinstance(query, Palette):
+        from cbir_dist.images.decode import decode
+        from cbir_dist.images.read import read_bytes
+        from cbir_dist.images.scan import canonical
+
+        return Image.fromarray(decode(read_bytes(canonical(str(query))), _TILE, region).rgb)
+    from cbir_dist.search.colors import parse_palette
+
+    picture, left = Image.new("RGB", (_TILE, _TILE)), 0.0
+    for color, share in zip(*parse_palette(query.colors), strict=True):
+        picture.paste(tuple(color.tolist()), (round(left), 0, _TILE, _TILE))
+        left += share * _TILE
+    return picture
+
+
+def _hit_picture(index: "Index", hit: Hit) -> Image.Image | None:
+    try:
+        picture = Image.open(io.BytesIO(index.thumbnail(hit.id, _TILE))).convert("RGB")
+    except CbirError:  # the original is offline
+        return None
+    if hit.outline and not hit.identical:
+        corners = [
+            (x / hit.width * (picture.width - 1), y / hit.height * (picture.height - 1))
+            for x, y in hit.outline
+        ]
+        ImageDraw.Draw(picture).line([*corners, corners[0]], _GREEN, 3, joint="curve")
+    return picture
+
+
+def _tile(
+    sheet: Image.Image,
+    corner: tuple[int, int],
+    picture: Image.Image | None,
+    title: str,
+    name: str,
+    colour: str,
+) -> None:
+    x, y = corner
+    sheet.paste(_WELL, (x, y, x + _TILE, y + _TILE))
+    if picture is not None:
+        sheet.paste(picture, (x + (_TILE - picture.width) // 2, y + (_TILE - picture.height) // 2))
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    name = printable(name)[-80:]
+    while font.getlength(name) > _TILE:
+        name = "..." + name[4:]
+    draw.text((x, y + _TILE + 4), title, colour, font)
+    draw.text((x, y + _TILE + 21), name, _DIM, font)

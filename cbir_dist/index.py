@@ -1,0 +1,245 @@
+"""`Index`: the Python face of an index folder. The CLI and the server are thin layers over it."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from cbir_dist.errors import BusyError, DamagedError, NotFoundError, SourceError, StorageError
+from cbir_dist.progress import Progress
+from cbir_dist.queries import Options, Query, SearchCalls
+from cbir_dist.results import Answer, CheckReport, Entry, Status, SyncReport, TreePage
+from cbir_dist.settings import Settings, load_settings
+from cbir_dist.storage.catalog import Catalog, storage_errors
+from cbir_dist.storage.layout import Layout
+from cbir_dist.storage.status import read_status
+from cbir_dist.storage.stores import Stores
+
+if TYPE_CHECKING:
+    from cbir_dist.features.recipe import Recipe
+    from cbir_dist.search.view import View
+
+# The engines are imported inside the calls that use them, so that `status` starts at once.
+
+T = TypeVar("T")
+Location = str | os.PathLike[str]
+
+_BATCH = 128  # queries in memory at a time
+
+
+class Index(SearchCalls):
+    """An index folder. Any number of processes and threads may search it while one writes.
+
+    `path` defaults to `CBIR_INDEX`, else the user's data folder. Other keywords are settings.
+    """
+
+    def __init__(
+        self,
+        path: Location | None = None,
+        *,
+        config: Location | None = None,
+        settings: Settings | None = None,
+        progress: Progress | None = None,
+        **overrides: Any,
+    ) -> None:
+        self.settings = settings or load_settings(Path(config) if config else None, index=path, **overrides)
+        self.progress = progress or Progress()
+        self._layout = Layout(self.settings.index)
+        self._stores = Stores(self._layout, self.settings)
+        self._lock = threading.RLock()
+        self._catalog: Catalog | None = None
+        self._view: View | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._catalog is not None:
+                self._catalog.close()
+            self._catalog = self._view = None
+            self._stores.close()
+
+    def sync(
+        self,
+        *sources: Location,
+        recipe: Location | None = None,
+        exclude: Iterable[str] = (),
+        clear_excludes: bool = False,
+    ) -> SyncReport:
+        """Bring the index up to date with these sources or, with none, with all that it remembers."""
+        patterns = [exclude] if isinstance(exclude, str) else list(exclude)
+        return self._sync(sources, recipe, patterns, clear=clear_excludes, searched=False)
+
+    def sync_folder(self, folder: Location) -> tuple[int, SyncReport]:
+        """What `search --in` does first. Returns the id to pass to a search as `folder`, and what changed."""
+        from cbir_dist.images.scan import canonical
+
+        report = self._sync([folder], None, (), clear=False, searched=True)
+        with self._reading() as catalog:
+            return catalog.value(
+                "SELECT id FROM sources WHERE location = ?", os.fsencode(canonical(folder))
+            ), report
+
+    def _sync(
+        self, sources: Sequence[Location], recipe: Location | None, excludes: Sequence[str], **how: bool
+    ) -> SyncReport:
+        from cbir_dist.images.scan import canonical, probe
+        from cbir_dist.ingest.sync import Run
+
+        named, chosen = list(dict.fromkeys(map(canonical, sources))), self._recipe(recipe)
+        for location in named:
+            if why := probe(location):
+                raise SourceError(
+                    f"Cannot index {location}: {why} Name a folder of pictures. Nothing was changed."
+                )
+        with self._writing(create=bool(named)) as catalog:
+            return Run(catalog, self._stores, self.settings, self.progress).sync(
+                named, chosen, excludes, **how
+            )
+
+    def rebuild(self, recipe: Location | None = None, *, clusters_only: bool = False) -> None:
+        """Learn and cluster again, perhaps by another recipe. With `clusters_only`, no photo is read."""
+        from cbir_dist.ingest import upkeep
+        from cbir_dist.ingest.sync import Run
+
+        with self._writing() as catalog:
+            if clusters_only:
+                upkeep.finish(catalog, self._stores, self.progress, recluster=True)
+            else:
+                Run(catalog, self._stores, self.settings, self.progress).rebuild(self._recipe(recipe))
+
+    def remove(self, *paths: Location) -> int:
+        """Drop the entries at or below these paths, and keep them out until they are named again."""
+        from cbir_dist.ingest import sources, upkeep
+
+        with self._writing() as catalog:
+            removed = sources.remove(catalog, paths)
+            upkeep.finish(catalog, self._stores, self.progress)
+            return removed
+
+    def prune(self) -> int:
+        """Forget the missing files and their features. Returns how many there were."""
+        from cbir_dist.ingest import upkeep
+
+        with self._writing() as catalog:
+            pruned = upkeep.prune(catalog)
+            upkeep.finish(catalog, self._stores, self.progress)
+            return pruned
+
+    def check(self) -> CheckReport:
+        """Compare Milvus with the catalog, and repair it. No photo is read."""
+        from cbir_dist.ingest import upkeep
+
+        with self._writing() as catalog:
+            return upkeep.check(catalog, self._stores, self.progress)
+
+    def answer(self, queries: Sequence[Query], options: Options) -> list[Answer]:
+        batches = (queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH))
+        return [answer for batch in batches for answer in self._answer(batch, options)]
+
+    def _answer(self, queries: Sequence[Query], options: Options) -> list[Answer]:
+        from cbir_dist.search.searcher import answer
+
+        try:
+            return self._with_view(lambda view: answer(view, queries, options))
+        except DamagedError:
+            if self._view and self._view.clustering and self._view.clustering.uri:
+                raise
+        try:
+            self.progress.note("Milvus is damaged: rebuilding it from the catalog.")
+            self.rebuild(clusters_only=True)
+        except (BusyError, StorageError):
+            return self._with_view(lambda view: answer(view, queries, options, milvus=False))
+        return self._with_view(lambda view: answer(view, queries, options))
+
+    def status(self) -> Status:
+        with self._reading() as catalog:
+            return read_status(catalog)
+
+    def version(self) -> Hashable:
+        """Differs from one call to the next if the index has changed in between."""
+        with self._reading() as catalog:
+            return catalog.version()
+
+    def entry(self, id: int) -> Entry:
+        from cbir_dist.storage.entries import Entries
+
+        return self._with_view(lambda view: Entries(view.catalog, view.generation).by_id(id)).entry
+
+    def thumbnail(self, id: int, side: int = 320) -> bytes:
+        """A JPEG of an indexed file, made from the original."""
+        from cbir_dist.images.decode import thumbnail_jpeg
+        from cbir_dist.images.read import read_bytes
+        from cbir_dist.storage.entries import Entries
+
+        file = self._with_view(lambda view: Entries(view.catalog, view.generation).by_id(id))
+        return thumbnail_jpeg(read_bytes(file.entry.path, file.span), side)
+
+    def browse(self, node: int | None = None, offset: int = 0, limit: int = 60) -> TreePage:
+        """One node of the cluster tree; the root by default."""
+        from cbir_dist.search.browse import browse
+
+        return self._with_view(lambda view: browse(view, node, offset, limit))
+
+    def host_milvus(self) -> None:
+        """Open the collections now. Milvus Lite then runs in this process, unless another has it."""
+        with suppress(NotFoundError, DamagedError):
+            self._with_view(lambda view: [view.partitions(space) for space in view.generation.spaces])
+
+    def warm(self) -> None:
+        """Do now what would slow the first search."""
+        from cbir_dist.features.filler import filler
+
+        with suppress(NotFoundError):
+            self.search(filler(0))
+        self.host_milvus()
+
+    def _recipe(self, recipe: Location | None) -> "Recipe | None":
+        from cbir_dist.features.recipe import load_recipe
+
+        name = recipe or self.settings.recipe
+        return load_recipe(os.fspath(name)) if name else None
+
+    def _with_view(self, action: Callable[["View"], T]) -> T:
+        from cbir_dist.search.view import View
+
+        with self._lock:
+            while True:
+                before = self.version()
+                try:
+                    with self._reading() as catalog:
+                        self._view = View.current(catalog, self._stores, self._view)
+                        return action(self._view)
+                except StorageError:
+                    # A writer may have switched to new collections and dropped those that we were using.
+                    if self.version() == before or not self._moved_on():
+                        raise
+
+    def _moved_on(self) -> bool:
+        from cbir_dist.storage.clusterings import active_clustering
+
+        with self._reading() as catalog:
+            return self._view is None or active_clustering(catalog) != self._view.clustering
+
+    @contextmanager
+    def _reading(self) -> Iterator[Catalog]:
+        with self._lock, storage_errors(self._layout):
+            self._catalog = self._catalog or Catalog(self._layout)
+            with self._catalog.transaction():
+                yield self._catalog
+
+    @contextmanager
+    def _writing(self, *, create: bool = False) -> Iterator[Catalog]:
+        with storage_errors(self._layout):
+            if create:
+                self._layout.claim()
+            with suppress(*([NotFoundError] if create else [])):
+                Catalog(self._layout).close()  # refuses what is not ours before anything is put beside it
+            with self._layout.writer_lock(), closing(Catalog(self._layout, write=True)) as catalog:
+                yield catalog

@@ -1,0 +1,90 @@
+"""Walking the collection by its cluster tree."""
+
+import numpy as np
+
+from cbir_dist.errors import NotFoundError, UsageError
+from cbir_dist.results import Branch, Entry, TreePage
+from cbir_dist.search.view import View
+from cbir_dist.storage.clusterings import cluster_sizes
+from cbir_dist.storage.entries import Entries
+from cbir_dist.storage.tree import ClusterTree
+
+BRANCHES = 18  # the tree is binary, which would make for many clicks
+SAMPLES = 4
+_FLAT = 60  # a node this small shows its pictures
+_CANDIDATES = 64
+
+
+def browse(view: View, node: int | None, offset: int, limit: int) -> TreePage:
+    if not (0 <= offset < 2**31 and 1 <= limit <= 1_000):
+        raise UsageError("A page needs an offset of 0 or more, and a limit from 1 to 1,000.")
+    if view.clustering is None:
+        return _leaf(view, 0, (), view.pictures(None), offset, limit)
+    tree = view.tree("fusion")
+    sizes = np.array(cluster_sizes(view.catalog, view.clustering, "fusion"))
+    node = tree.root if node is None else node
+    if not 0 <= node <= tree.root:
+        raise NotFoundError(f"The cluster tree has no node {node}: it may have been built anew.")
+    counts = [int(sizes[tree.span(n).start : tree.span(n).stop].sum()) for n in range(tree.root + 1)]
+    ancestors = _ancestors(tree, counts, node)
+    if node < tree.clusters or counts[node] <= _FLAT:
+        return _leaf(view, node, ancestors, _members(view, tree.span(node)), offset, limit)
+    branches = tuple(
+        Branch(branch, counts[branch], _samples(view, tree.span(branch), sizes))
+        for branch in _branches(tree, counts, node)
+        if counts[branch]
+    )
+    return TreePage(node, counts[node], ancestors, branches, (), None)
+
+
+def _branches(tree: ClusterTree, counts: list[int], node: int) -> list[int]:
+    """Split the largest branch until there are enough."""
+    shown = [node]
+    while len(shown) < BRANCHES and (inner := [n for n in shown if n >= tree.clusters]):
+        largest = max(inner, key=counts.__getitem__)
+        shown = [n for n in shown if n != largest] + tree.children(largest)
+    return sorted(shown, key=lambda n: tree.span(n).start)
+
+
+def _ancestors(tree: ClusterTree, counts: list[int], node: int) -> tuple[int, ...]:
+    span, pages, page = tree.span(node), [], tree.root
+    while page != node and page >= 0:
+        pages.append(page)
+        holding = (n for n in _branches(tree, counts, page) if {span[0], span[-1]} <= set(tree.span(n)))
+        page = next(holding, -1)
+    return tuple(pages)
+
+
+def _members(view: View, clusters: range, most: int = -1) -> np.ndarray:
+    assert view.clustering is not None
+    pictures = view.catalog.column(
+        f"SELECT picture FROM {view.clustering.placements} p WHERE fusion >= ? AND fusion < ? "
+        "AND EXISTS (SELECT 1 FROM present f WHERE f.picture = p.picture) ORDER BY fusion, picture LIMIT ?",
+        clusters.start,
+        clusters.stop,
+        most,
+    )
+    return np.array(pictures, np.int64)
+
+
+def _samples(view: View, clusters: range, sizes: np.ndarray) -> tuple[Entry, ...]:
+    """The most typical pictures of the largest clusters."""
+    largest = sorted(clusters, key=lambda cluster: -sizes[cluster])[:SAMPLES]
+    columns = []
+    for cluster in largest:
+        if len(pictures := _members(view, range(cluster, cluster + 1), _CANDIDATES)):
+            vectors = view.features.vectors("fusion", pictures)
+            columns.append(pictures[np.argsort(-vectors @ vectors.mean(axis=0))].tolist())
+    picks = [column[rank] for rank in range(SAMPLES) for column in columns if rank < len(column)][:SAMPLES]
+    files = Entries(view.catalog, view.generation).by_picture(picks)
+    return tuple(files[picture][0].entry for picture in picks)
+
+
+def _leaf(
+    view: View, node: int, ancestors: tuple[int, ...], pictures: np.ndarray, offset: int, limit: int
+) -> TreePage:
+    page = pictures[offset : offset + limit]
+    files = Entries(view.catalog, view.generation).by_picture(page)
+    entries = tuple(files[picture][0].entry for picture in page.tolist())
+    more = offset + limit < len(pictures)
+    return TreePage(node, len(pictures), ancestors, (), entries, offset + limit if more else None)

@@ -1,0 +1,129 @@
+"""The one searcher: from queries to hits. The CLI, `Index` and the query actors all run it."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cbir_dist.errors import ImageError, NotFoundError, ReadError, UsageError
+from cbir_dist.features.encoding import Encoding
+from cbir_dist.images.decode import to_picture
+from cbir_dist.images.read import read_bytes
+from cbir_dist.images.scan import canonical
+from cbir_dist.queries import Indexed, Options, Palette, Query
+from cbir_dist.results import Answer, Hit
+from cbir_dist.search.colors import query_vector
+from cbir_dist.search.ranking import Ranked, rank
+from cbir_dist.search.shelf import IndexShelf
+from cbir_dist.search.view import View
+from cbir_dist.storage.entries import Entries, StoredFile
+
+_WHOLE = ((0.0, 0.0), (1.0, 0.0), (1.0, 1.0), (0.0, 1.0))
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """A picture query, ready to be ranked."""
+
+    subject: np.ndarray | Encoding
+    twin: int | None = None
+    """The indexed picture that has the query's very bytes."""
+    path: str | None = None
+
+
+def answer(view: View, queries: Sequence[Query], options: Options, *, milvus: bool = True) -> list[Answer]:
+    """One batch. The work reported for each query is the batch's mean."""
+    folder = options.folder
+    if folder is not None and not (
+        0 < folder < 2**63 and view.catalog.value("SELECT 1 FROM sources WHERE id = ?", folder)
+    ):
+        raise NotFoundError(f"No source has the id {folder}: `cbir status` lists them.")
+    shelf = IndexShelf(view, folder, exact=options.exact, k=options.k, milvus=milvus)
+    palettes = {n: query for n, query in enumerate(queries) if isinstance(query, Palette)}
+    probes = {n: _probe(view, shelf, query, options) for n, query in enumerate(queries) if n not in palettes}
+    hits = {}
+    if palettes:
+        hits |= zip(palettes, _by_palette(shelf, list(palettes.values()), options), strict=True)
+    if probes:
+        ranked = rank(view.model, shelf, [probe.subject for probe in probes.values()], options)
+        for (n, probe), found in zip(probes.items(), ranked, strict=True):
+            hits[n] = _hits(shelf.entries, _twin_first(found, probe, options), options.k, probe)
+    work = shelf.clusters_searched // len(queries), shelf.rows_searched // len(queries)
+    return [Answer(hits[n], *work) for n in range(len(queries))]
+
+
+def _by_palette(shelf: IndexShelf, palettes: list[Palette], options: Options) -> list[tuple[Hit, ...]]:
+    if options.region or options.verified_only or options.by != "fusion":
+        raise UsageError("A search by colour takes no --region, --verified-only or --by.")
+    vectors = np.stack([query_vector(palette.colors) for palette in palettes])
+    return [
+        _hits(
+            shelf.entries,
+            [Ranked(id, c, c) for id, c in zip(ids.tolist(), np.minimum(cosines, 1).tolist(), strict=True)],
+            options.k,
+        )
+        for ids, cosines in shelf.nearest("palette", vectors, options.k)
+    ]
+
+
+def _probe(view: View, shelf: IndexShelf, query: Any, options: Options) -> _Probe:
+    path = span = None
+    if isinstance(query, Indexed):
+        file = Entries(view.catalog, view.generation).by_id(query.id)
+        path, span = file.entry.path, file.span
+        if options.region is None:
+            twin = file.picture if shelf.entries.live(np.array([file.picture]))[0] else None
+            return _Probe(view.features.encoding(file.picture), twin, path)
+    elif isinstance(query, str | os.PathLike):
+        path = canonical(query)
+    try:
+        image = query if path is None else read_bytes(path, span)
+        rgb = to_picture(image, view.model.recipe.side, options.region).rgb
+    except (ImageError, ReadError) as error:
+        raise error if path is None else type(error)(f"Cannot search with {path}: {error}") from None
+    if options.region is None and isinstance(image, bytes):
+        return _Probe(rgb, shelf.entries.with_hash(hashlib.sha256(image).digest()), path)
+    return _Probe(rgb)
+
+
+def _twin_first(ranked: list[Ranked], probe: _Probe, options: Options) -> list[Ranked]:
+    """The same bytes are the best match there can be, even of a picture too plain for keypoints."""
+    if probe.twin is None:
+        return ranked
+    twin = next((hit for hit in ranked if hit.id == probe.twin), Ranked(probe.twin, 1.0, 1.0))
+    twin = replace(twin, score=1.0, verified=options.verify, outline=_WHOLE if options.verify else None)
+    return [twin, *(hit for hit in ranked if hit.id != probe.twin)]
+
+
+def _hits(entries: Entries, ranked: list[Ranked], k: int, probe: _Probe | None = None) -> tuple[Hit, ...]:
+    """A hit for each file of each picture. The query's own file comes before its copies."""
+    twin, path = (probe.twin, probe.path) if probe else (None, None)
+    files = entries.by_picture([hit.id for hit in ranked])
+    hits: list[Hit] = []
+    for hit in ranked:
+        own_first = sorted(files.get(hit.id, ()), key=lambda file: file.entry.path != path)
+        hits += [_hit(file, hit, identical=hit.id == twin) for file in own_first[: k - len(hits)]]
+    return tuple(hits)
+
+
+def _hit(file: StoredFile, ranked: Ranked, *, identical: bool) -> Hit:
+    entry = file.entry
+    outline = ranked.outline and tuple(
+        (round(x * entry.width, 1), round(y * entry.height, 1)) for x, y in ranked.outline
+    )
+    return Hit(
+        entry.path,
+        round(ranked.score, 5),
+        entry.id,
+        entry.width,
+        entry.height,
+        round(ranked.similarity, 5),
+        identical,
+        ranked.verified,
+        ranked.inliers,
+        outline,
+        entry.colors,
+    )

@@ -1,0 +1,48 @@
+import os
+import shutil
+
+import pytest
+
+from cbir_dist import Index
+from tests.pictures import write_pictures
+
+SEEDS = [kind * 1000 + number for kind in range(4) for number in range(12)]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_settings_from_outside(tmp_path_factory):
+    """A test must never reach the developer's own index or servers."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("CBIR_")]:
+            patch.delenv(name)
+        patch.setenv("CBIR_INDEX", str(tmp_path_factory.mktemp("default") / "index"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """48 pictures, `<seed>.jpg`. Shared, so never change them."""
+    folder = tmp_path_factory.mktemp("photos").resolve()
+    write_pictures(folder, SEEDS)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory, photos):
+    """The folder of a closed index of `photos`. Shared, so never write to it."""
+    folder = tmp_path_factory.mktemp("built") / "index"
+    with Index(folder) as index:
+        index.sync(photos)
+    return folder
+
+
+@pytest.fixture
+def index_folder(built, tmp_path):
+    """A copy of `built` to change. Adding a few pictures to it is quick, as its model is learned."""
+    return shutil.copytree(built, tmp_path / "index", ignore=shutil.ignore_patterns("run"))
+
+
+@pytest.fixture
+def index(index_folder):
+    with Index(index_folder) as index:
+        yield index
