@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cbir_dist.cli import index, search, serve, status
+from cbir_dist.cli import evaluate, index, search, serve, status
 from cbir_dist.cli.common import say
 from cbir_dist.errors import CbirError, UsageError
 
@@ -25,6 +25,7 @@ for _command in (
     index.prune,
     index.rebuild,
     index.check,
+    evaluate.evaluate,
     serve.serve,
 ):
     app.command()(_command)

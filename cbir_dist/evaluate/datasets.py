@@ -43,13 +43,14 @@ class Dataset:
         return np.array([numbers.setdefault(label, len(numbers)) for label in self.labels])
 
     @property
-    def labelled(self) -> int:
-        return len(self.labels) - self.labels.count(None)
+    def largest_label(self) -> int:
+        return max(Counter(label for label in self.labels if label is not None).values())
 
     @property
     def whole(self) -> bool:
         """Whether this is a public set, all of it and nothing else, as published figures assume."""
-        return self.name in _NUMBERED and self.labelled == len(self.paths) == _NUMBERED[self.name].size
+        kind = _NUMBERED.get(self.name)
+        return kind is not None and len(self.paths) == kind.size and None not in self.labels
 
     def without(self, paths: Collection[str]) -> "Dataset":
         kept = [at for at, path in enumerate(self.paths) if path not in paths]

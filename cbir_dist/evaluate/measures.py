@@ -12,7 +12,7 @@ import numpy as np
 
 from cbir_dist.evaluate.datasets import Dataset
 
-_CUTOFFS = np.unique(np.geomspace(1, 1000, 49).round().astype(int))
+_CUTOFFS = np.r_[1:20, 20:100:5, 100:200:10, 200:1001:50]
 
 
 def precision_at_20(right: np.ndarray, wanted: int) -> float:
@@ -36,17 +36,19 @@ def average_precision(right: np.ndarray, wanted: int) -> float:
 class Protocol:
     measure: str
     of_query: Callable[[np.ndarray, int], float]
-    counts_query: bool
-    """Whether the query is a right answer for itself. If not, it is taken out of its hits."""
     decimals: int
-    per_label: bool
+    counts_query: bool = False
+    """Whether the query is a right answer for itself. If not, it is taken out of its hits."""
+    per_label: bool = False
+    hits: int | None = None
+    """How many hits the measure reads, if not all."""
 
 
 PROTOCOLS = {
-    "corel": Protocol("P@20", precision_at_20, counts_query=True, decimals=3, per_label=True),
-    "holidays": Protocol("mAP", average_precision, counts_query=False, decimals=1, per_label=False),
-    "ukbench": Protocol("right in top 4", right_in_first_4, counts_query=True, decimals=2, per_label=False),
-    "folders": Protocol("mAP", average_precision, counts_query=False, decimals=1, per_label=True),
+    "corel": Protocol("P@20", precision_at_20, 3, counts_query=True, per_label=True, hits=20),
+    "holidays": Protocol("mAP", average_precision, 1),
+    "ukbench": Protocol("right in top 4", right_in_first_4, 2, counts_query=True, hits=4),
+    "folders": Protocol("mAP", average_precision, 1, per_label=True),
 }
 
 

@@ -1,0 +1,53 @@
+"""Reading a set's pictures, on all cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from cbir_dist.errors import ImageError, ReadError
+from cbir_dist.evaluate.datasets import Dataset
+from cbir_dist.images.decode import decode
+from cbir_dist.images.read import read_bytes
+from cbir_dist.progress import Progress
+from cbir_dist.text import counted
+
+T = TypeVar("T")
+_MOST_THREADS = 8  # Each may hold a whole picture.
+
+
+def pixels(path: str, side: int) -> np.ndarray:
+    return decode(read_bytes(path), side).rgb
+
+
+def for_each(action: Callable[[str], T], paths: Sequence[str], stage: str, progress: Progress) -> Iterator[T]:
+    progress.start(stage, len(paths))
+    cv2.setNumThreads(1)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool, threadpool_limits(1):
+        for result in pool.map(action, paths):
+            progress.advance(1)
+            yield result
+
+
+def readable(dataset: Dataset, progress: Progress) -> Dataset:
+    """The set without the files that cannot be decoded, so that every method sees the same pictures."""
+    reasons = zip(dataset.paths, for_each(_problem, dataset.paths, "Checking", progress), strict=True)
+    problems = {path: reason for path, reason in reasons if reason is not None}
+    if not problems:
+        return dataset
+    path, reason = next(iter(problems.items()))
+    note = f"Left out {counted(len(problems), 'unreadable file')}, such as {path}: {reason}"
+    return replace(dataset, notes=(*dataset.notes, note)).without(problems)
+
+
+def _problem(path: str) -> str | None:
+    try:
+        pixels(path, 32)
+    except (ImageError, ReadError) as error:
+        return str(error)
+    return None
