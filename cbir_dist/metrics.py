@@ -53,17 +53,18 @@ INDEX_BYTES = Gauge("cbir_index_bytes", "Size of the index on disk.", registry=R
 REQUESTS = Counter("cbir_requests", "HTTP requests answered.", ["route", "status"], registry=REGISTRY)
 QUERY_SECONDS = Histogram(
     "cbir_query_seconds",
-    "Time to answer a search request, its wait for an actor included.",
+    "Time to answer a query, its wait for an actor included.",
     ["query"],
     buckets=(0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30),
     registry=REGISTRY,
 )
-QUERIES = Counter("cbir_queries", "Queries answered. A batch counts each of its queries.", registry=REGISTRY)
 CLUSTERS_SEARCHED = Counter("cbir_clusters_searched", "Clusters that queries searched.", registry=REGISTRY)
 ROWS_SEARCHED = Counter("cbir_rows_searched", "Rows that queries were compared with.", registry=REGISTRY)
 ACTORS = Gauge("cbir_actors", "Query actors.", ["state"], registry=REGISTRY)
 ACTOR_RESTARTS = Counter("cbir_actor_restarts", "Actors replaced after a crash or a hang.", registry=REGISTRY)
-QUEUED = Gauge("cbir_requests_queued", "Requests that wait for an actor.", registry=REGISTRY)
+CALLS_IN_FLIGHT = Gauge(
+    "cbir_queries_in_flight", "Calls that run on an actor or wait for one.", registry=REGISTRY
+)
 
 
 @contextmanager

@@ -1,0 +1,205 @@
+"""A running `cbir serve`, with the calls and results of `Index`. It loads none of the engines."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+from cbir_dist import wire
+from cbir_dist.errors import ImageError, ReadError, StorageError
+from cbir_dist.queries import ImageLike, Indexed, Level, Options, Palette, Query, SearchCalls
+from cbir_dist.results import Answer, DuplicateGroup, Entry, Status, TreePage
+from cbir_dist.storage.layout import Layout
+
+T = TypeVar("T")
+Upload = tuple[str, bytes]
+
+_BATCH = 16
+_BATCH_BYTES = 16 << 20
+_PLAIN_PNG_BYTES = 4 << 20
+_POLL_SECONDS = 10
+
+
+def connect(url: str, token: str | None = None, timeout: float | None = 60, retries: int = 2) -> "Client":
+    """A client of the server at `url`. Nothing is sent before the first call.
+
+    `token` may be left out if `url` is the link that `cbir serve` printed. `timeout` is the seconds to
+    wait for each answer, and `retries` how often to ask again when the server is busy.
+    """
+    return Client(url, token, timeout, retries)
+
+
+def local_server(index_folder: Path) -> "Client | None":
+    """A client of the server of this index, if one runs on this machine.
+
+    It talks over a Unix socket that only the index's owner can reach, so no token or port is involved.
+    """
+    layout = Layout(index_folder)
+    try:
+        if layout.catalog.exists() and wire.is_listening(path := layout.socket_path(wire.SOCKET_NAME)):
+            return Client(path, None, timeout=90, retries=0)
+    except (OSError, StorageError):
+        pass  # opening the index will report it
+    return None
+
+
+class Client(SearchCalls):
+    """Made by `connect`. Threads may share one."""
+
+    def __init__(self, address: str | Path, token: str | None, timeout: float | None, retries: int) -> None:
+        from cbir_dist.transport import Transport  # `local_server` mostly ends without needing it
+
+        self._transport = Transport(address, token, timeout, retries)
+        self._poll = min(_POLL_SECONDS, (timeout or _POLL_SECONDS) / 2)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def answer(self, queries: Sequence[Query], options: Options) -> list[Answer]:
+        region = options.region and ",".join(map(str, options.region))
+        params = {**vars(options), "region": region}
+        answers: list[Answer] = []
+        for picture, run in groupby(queries, lambda query: not isinstance(query, Indexed | Palette)):
+            if picture:
+                for batch in _batches(map(_upload, run), _BATCH):  # type: ignore[arg-type]
+                    answers += self._search(batch, params)
+                continue
+            for query in run:
+                if isinstance(query, Indexed):
+                    answers.append(self._get(Answer, f"{_image(query.id)}/similar", params))
+                elif isinstance(query, Palette):
+                    answers.append(self._get(Answer, "search/colors", {**params, "color": query.colors}))
+        return answers
+
+    def status(self) -> Status:
+        return self._get(Status, "status")
+
+    def entry(self, id: int) -> Entry:
+        return self._get(Entry, _image(id))
+
+    def thumbnail(self, id: int, side: int = 320) -> bytes:
+        """An indexed picture as a JPEG."""
+        return self._transport.request(f"{_image(id)}/thumbnail", {"side": side}).data
+
+    def browse(self, node: int | None = None, offset: int = 0, limit: int = 60) -> TreePage:
+        """A node of the cluster tree: by default, its root."""
+        return self._get(TreePage, "tree", {"node": node, "offset": offset, "limit": limit})
+
+    def duplicates(
+        self, level: Level = "photo", against: "str | os.PathLike[str] | Iterable[Upload] | None" = None
+    ) -> list[DuplicateGroup]:
+        """The groups of copies, however long the server takes to find them.
+
+        `against` is a folder of this machine, or names with bytes: which of these does the index have?
+        """
+        if against is not None:
+            uploads = _folder(against) if isinstance(against, str | os.PathLike) else against
+            batches = _batches(uploads, wire.MAX_AGAINST)
+            return [group for batch in batches for group in self._copies_of(batch, level)]
+        params: dict[str, Any] = {"level": level, "wait": self._poll}
+        while not (page := self._get(wire.DuplicatesPage, "duplicates", params)).done:
+            params["refresh"] = False
+        return list(page.groups)
+
+    def _search(self, batch: list[Upload], params: dict[str, Any]) -> list[Answer]:
+        if len(batch) > 1:
+            # One by one, a batch that was too large goes through, and a bad picture gets its name.
+            with suppress(ImageError):
+                return self._get(list[Answer], "search/batch", params, _numbered(batch))
+        answers = []
+        for name, data in batch:
+            with _naming(name):
+                answers.append(self._get(Answer, "search", params, data))
+        return answers
+
+    def _copies_of(self, batch: list[Upload], level: Level) -> Iterator[DuplicateGroup]:
+        for group in self._get(list[DuplicateGroup], "duplicates", {"level": level}, _numbered(batch)):
+            members = [
+                replace(copy, path=batch[int(copy.path)][0]) if copy.id is None else copy
+                for copy in group.members
+            ]
+            yield replace(group, members=tuple(members))
+
+    def _get(self, kind: type[T], path: str, params: Any = None, body: Any = None) -> T:
+        response = self._transport.request(path, params, body)
+        try:
+            return wire.loads(kind, response.data)
+        except (ValueError, TypeError):
+            raise self._transport.stranger(response.status) from None
+
+
+def _image(id: int) -> str:
+    return f"images/{quote(str(id), safe='')}"
+
+
+def _numbered(batch: list[Upload]) -> list[Upload]:
+    """Files go by their position: a header could not carry every name."""
+    return [(str(number), data) for number, (_, data) in enumerate(batch)]
+
+
+def _batches(uploads: Iterable[Upload], most: int) -> Iterator[list[Upload]]:
+    batch: list[Upload] = []
+    size = 0
+    for upload in uploads:
+        if batch and (len(batch) == most or size + len(upload[1]) > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(upload)
+        size += len(upload[1])
+    if batch:
+        yield batch
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ImageError, ReadError) as error:
+        if not name:
+            raise
+        raise type(error)(f"Cannot search with {name}: {error}") from None
+
+
+def _upload(image: ImageLike) -> Upload:
+    """A query's name, if it has one, and its bytes. Paths are read here, never by the server."""
+    if isinstance(image, bytes | bytearray | memoryview):
+        return "", bytes(image)
+    if isinstance(image, str | os.PathLike):
+        from cbir_dist.images.locations import canonical
+        from cbir_dist.images.read import read_bytes
+
+        path = canonical(image)
+        with _naming(path):
+            return path, read_bytes(path)
+    from PIL import Image
+
+    from cbir_dist.images.decode import to_picture
+
+    # At full size and without loss, so that the server sees the pixels that `Index` would.
+    pixels = to_picture(image, sys.maxsize).rgb
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=int(pixels.nbytes > _PLAIN_PNG_BYTES))
+    return "", buffer.getvalue()
+
+
+def _folder(location: "str | os.PathLike[str]") -> Iterator[Upload]:
+    from cbir_dist.images.read import read_bytes
+    from cbir_dist.images.scan import Found, scan
+
+    for found in scan(os.fsdecode(location)):
+        if isinstance(found, Found) and found.error is None:
+            with _naming(found.path):
+                data = read_bytes(found.path)
+            yield found.path, data

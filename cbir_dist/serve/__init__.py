@@ -1,0 +1,1 @@
+"""Query actors, the HTTP API and the web page."""

@@ -1,0 +1,156 @@
+"""The routes under /api. The docstrings are the OpenAPI descriptions."""
+
+import asyncio
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+
+from cbir_dist import metrics, wire
+from cbir_dist.errors import ImageError
+from cbir_dist.queries import Indexed, Level, Options, Palette
+from cbir_dist.results import Answer, DuplicateGroup, Entry, Status, TreePage
+from cbir_dist.serve.duplicates import Duplicates
+from cbir_dist.serve.inputs import MAX_ID, ColorParams, Id, SearchParams, body_schema, pictures
+from cbir_dist.serve.pool import Pool
+
+if TYPE_CHECKING:
+    from cbir_dist.index import Index
+
+_JPEG: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {"image/jpeg": {}}}}}
+
+Search = Annotated[SearchParams, Query()]
+Side = Annotated[int, Query(ge=16, le=2048, description="The longer side, at most, in pixels.")]
+Offset = Annotated[int, Query(ge=0, le=MAX_ID >> 1, description="`next_offset` of the page before.")]
+
+
+def _json(value: Any, status: int = 200) -> Response:
+    return Response(wire.dumps(value), status, {"Cache-Control": "no-store"}, "application/json")
+
+
+def search_routes(pool: Pool) -> APIRouter:
+    router = APIRouter(tags=["search"])
+
+    async def ask(kind: str, query: bytes | Indexed | Palette, options: Options) -> Answer:
+        start = time.perf_counter()
+        upload = query if isinstance(query, bytes) else None
+        (answer,) = await pool.call("answer", [query], options, subject=upload)
+        # Only answers are timed: quick refusals would make an overloaded server look fast.
+        metrics.QUERY_SECONDS.labels(kind).observe(time.perf_counter() - start)
+        metrics.CLUSTERS_SEARCHED.inc(answer.clusters_searched)
+        metrics.ROWS_SEARCHED.inc(answer.rows_searched)
+        return answer
+
+    for kind in ("upload", "id", "colors"):
+        metrics.QUERY_SECONDS.labels(kind)
+
+    @router.post("/search", response_model=Answer, openapi_extra=body_schema(many=False))
+    async def search(request: Request, params: Search) -> Response:
+        """The best matches for one picture, sent as the body or as the file of a form."""
+        options = params.options()
+        ((_, data),) = await pictures(request, most=1)
+        return _json(await ask("upload", data, options))
+
+    @router.post("/search/batch", response_model=list[Answer], openapi_extra=body_schema(many=True))
+    async def search_batch(request: Request, params: Search) -> Response:
+        """An answer for each of up to 64 files, in their order. One bad file fails the request."""
+        options = params.options()
+        # Enough at once to use every actor, and few enough that other requests get their turn.
+        turn = asyncio.Semaphore(pool.size)
+
+        async def one(name: str, data: bytes) -> Answer:
+            async with turn:
+                try:
+                    return await ask("upload", data, options)
+                except ImageError as error:
+                    raise type(error)(f"{name[:200]!r}: {error}") from None
+
+        tasks = [asyncio.create_task(one(*part)) for part in await pictures(request, wire.MAX_BATCH)]
+        try:
+            return _json(await asyncio.gather(*tasks))
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    @router.get("/search/colors", response_model=Answer)
+    async def search_colors(params: Annotated[ColorParams, Query()]) -> Response:
+        """Pictures with these colours, in these shares."""
+        return _json(await ask("colors", Palette(tuple(params.color)), params.options()))
+
+    @router.get("/images/{id}/similar", response_model=Answer)
+    async def search_id(id: Id, params: Search) -> Response:
+        """The best matches for an indexed picture, itself first."""
+        return _json(await ask("id", Indexed(id), params.options()))
+
+    return router
+
+
+def collection_routes(index: "Index", pool: Pool) -> APIRouter:
+    """Catalog reads run in this process's threads. Whatever decodes a picture runs on an actor."""
+    router = APIRouter(tags=["collection"])
+
+    @router.get("/status", response_model=Status)
+    def status(failures: Annotated[bool, Query(description="List the failed files.")] = True) -> Response:
+        """The state of the index, as `cbir status` shows it."""
+        found = index.status()
+        return _json(found if failures else replace(found, failures=()))
+
+    @router.get("/tree", response_model=TreePage)
+    def browse(
+        node: Annotated[int | None, Query(ge=0, le=MAX_ID, description="Leave out for the root.")] = None,
+        offset: Offset = 0,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 60,
+    ) -> Response:
+        """A node of the cluster tree. Node numbers change when the index clusters again."""
+        return _json(index.browse(node, offset, limit))
+
+    @router.get("/images/{id}", response_model=Entry)
+    def entry(id: Id) -> Response:
+        """An indexed file's path, size and main colours."""
+        return _json(index.entry(id))
+
+    @router.get("/images/{id}/thumbnail", **_JPEG)
+    async def thumbnail(id: Id, side: Side = 320) -> Response:
+        """An indexed picture as an upright JPEG. It is made from the original, which must be at hand."""
+        data = await pool.call("thumbnail", id, side, subject=id, minor=True)
+        return Response(data, headers={"Cache-Control": "private, max-age=600"}, media_type="image/jpeg")
+
+    @router.post("/preview", openapi_extra=body_schema(many=False), **_JPEG)
+    async def preview(request: Request, side: Side = 640) -> Response:
+        """An upload as a JPEG, for formats that browsers cannot show. `Image-Size` gives its own `W,H`."""
+        ((_, data),) = await pictures(request, most=1)
+        jpeg, width, height = await pool.call("preview", data, side, subject=data)
+        return Response(jpeg, headers={"Image-Size": f"{width},{height}"}, media_type="image/jpeg")
+
+    return router
+
+
+def duplicate_routes(index: "Index", duplicates: Duplicates) -> APIRouter:
+    router = APIRouter(tags=["duplicates"])
+
+    @router.get(
+        "/duplicates", response_model=wire.DuplicatesPage, responses={202: {"model": wire.DuplicatesPage}}
+    )
+    async def duplicates_in_index(
+        level: Level = "photo",
+        offset: Offset = 0,
+        limit: Annotated[int | None, Query(ge=1, le=MAX_ID >> 1, description="Leave out for all.")] = None,
+        wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait before a 202.")] = 20,
+        refresh: Annotated[bool, Query(description="Search again if the index has changed.")] = True,
+    ) -> Response:
+        """Groups of copies. After a 202, and for later pages, ask again with `refresh=false`."""
+        groups = await duplicates.in_index(level, await asyncio.to_thread(index.version), refresh, wait)
+        if groups is None:
+            return _json(wire.DuplicatesPage(done=False), 202)
+        end = offset + (limit or len(groups))
+        saved = sum(group.reclaimable_bytes for group in groups)
+        after = end if end < len(groups) else None
+        return _json(wire.DuplicatesPage(True, tuple(groups[offset:end]), len(groups), saved, after))
+
+    @router.post("/duplicates", response_model=list[DuplicateGroup], openapi_extra=body_schema(many=True))
+    async def duplicates_of_uploads(request: Request, level: Level = "photo") -> Response:
+        """Which of up to 1,000 files the index already has. They are not added, and their `id` is null."""
+        return _json(await duplicates.against(level, await pictures(request, wire.MAX_AGAINST)))
+
+    return router

@@ -1,0 +1,101 @@
+"""The web application: the API, its docs, the page, /healthz and /metrics."""
+
+import asyncio
+from collections.abc import Hashable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from cbir_dist import metrics, wire
+from cbir_dist.errors import CbirError, NotFoundError, UsageError
+from cbir_dist.serve import api
+from cbir_dist.serve.duplicates import Duplicates
+from cbir_dist.serve.guard import WEB, Guard, problem
+from cbir_dist.serve.pool import Pool
+
+if TYPE_CHECKING:
+    from cbir_dist.index import Index
+
+
+def create_app(index: "Index", pool: Pool, duplicates: Duplicates, token: str, upload_limit: int) -> FastAPI:
+    app = FastAPIOffline(
+        title="cbir-dist",
+        version=version("cbir-dist"),
+        description=f"Find pictures by picture. A request may carry up to {upload_limit} MiB.",
+        redoc_url=None,
+        static_url="/swagger",
+        redirect_slashes=False,
+        exception_handlers={RequestValidationError: _invalid, HTTPException: _unserved},
+    )
+    app.add_middleware(Guard, token=token, upload_limit=upload_limit)
+    for router in (
+        api.search_routes(pool),
+        api.collection_routes(index, pool),
+        api.duplicate_routes(index, duplicates),
+    ):
+        failed = {"model": wire.Problem, "description": "What went wrong, and what to do."}
+        app.include_router(router, prefix="/api", responses={"4XX": failed, "5XX": failed})
+    _add_monitoring(app, index, pool)
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(WEB / "index.html")
+
+    app.mount("/static", StaticFiles(directory=WEB), "static")
+
+    # The guard checks the token before any route is chosen, so FastAPI cannot know of it.
+    schema = app.openapi()
+    schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"token": []}]
+    return app
+
+
+def _add_monitoring(app: FastAPI, index: "Index", pool: Pool) -> None:
+    measured: Hashable = object()
+    measuring = asyncio.Lock()
+
+    def measure() -> None:
+        """Anyone may ask for the metrics, so the index is sized only when it has changed."""
+        nonlocal measured
+        with suppress(CbirError):  # the other metrics matter most when the index cannot be read
+            if (current := index.version()) != measured:
+                status = index.status()
+                metrics.INDEX_IMAGES.set(status.images)
+                metrics.INDEX_BYTES.set(status.bytes)
+                measured = current
+
+    @app.get("/healthz", tags=["monitoring"], openapi_extra={"security": []})
+    async def health() -> Response:
+        """200 while at least one query actor is ready, else 503."""
+        return JSONResponse({"ok": pool.ready > 0, "actors": pool.ready}, 200 if pool.ready else 503)
+
+    @app.get("/metrics", tags=["monitoring"], openapi_extra={"security": []}, response_class=Response)
+    async def prometheus() -> Response:
+        """The metrics, in Prometheus's text format."""
+        async with measuring:
+            await asyncio.to_thread(measure)
+        return Response(generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST)
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    first = error.errors()[0]
+    name = str(first["loc"][1])[:40]
+    if first["type"] == "extra_forbidden":
+        return problem(UsageError(f"Unknown parameter {name!r}: /docs lists the parameters."))
+    return problem(UsageError(f"Bad parameter {name!r}: {first['msg']}."))
+
+
+async def _unserved(request: Request, error: HTTPException) -> Response:
+    """Starlette's own refusals, such as an unknown route or a broken form, in our shape."""
+    kind = NotFoundError if error.status_code == 404 else UsageError
+    response = problem(kind(f"{error.detail.rstrip('.')}: /docs describes the API."), error.status_code)
+    response.headers.update(error.headers or {})
+    return response

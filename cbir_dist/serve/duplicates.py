@@ -1,0 +1,74 @@
+"""Searches for duplicates, which can take minutes: one at a time, beside the query actors, and remembered."""
+
+import asyncio
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cbir_dist.errors import ClusterError, OverloadedError, TimedOutError
+from cbir_dist.queries import Level
+from cbir_dist.results import DuplicateGroup
+from cbir_dist.serve.actor import find_duplicates, on_this_node
+from cbir_dist.serve.pool import result_of
+from cbir_dist.settings import Settings
+
+_MAX_WAITING_UPLOADS = 8
+_UPLOADS_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class _Run:
+    version: Hashable
+    task: asyncio.Task[list[DuplicateGroup]]
+
+
+class Duplicates:
+    def __init__(self, ray: Any, settings: Settings) -> None:
+        self._ray, self._settings = ray, settings
+        self._remote = ray.remote(max_calls=1, max_retries=1, **on_this_node(ray))(find_duplicates)
+        self._runs: dict[Level, _Run] = {}
+        self._index_turn, self._uploads_turn = asyncio.Lock(), asyncio.Lock()
+        self._uploads = 0
+
+    async def in_index(
+        self, level: Level, version: Hashable, refresh: bool, wait: float
+    ) -> list[DuplicateGroup] | None:
+        """The groups, or None if they are not found within `wait` seconds.
+
+        Without `refresh` the last run answers even if the index has changed. A caller that polls needs
+        that: during an ingest, every run is out of date when it ends.
+        """
+        run = self._runs.get(level)
+        if run is None or (refresh and run.task.done() and (run.version != version or run.task.exception())):
+            run = self._runs[level] = _Run(version, asyncio.create_task(self._whole(level)))
+        await asyncio.wait([run.task], timeout=wait)
+        return run.task.result() if run.task.done() else None
+
+    async def against(self, level: Level, uploads: Sequence[tuple[str, bytes]]) -> list[DuplicateGroup]:
+        """Which of these pictures the index already has."""
+        if self._uploads >= _MAX_WAITING_UPLOADS:
+            raise OverloadedError("The server is busy with other uploads: try again in a moment.")
+        self._uploads += 1
+        try:
+            async with self._uploads_turn, asyncio.timeout(_UPLOADS_SECONDS):
+                return await self._find(level, uploads)
+        except TimeoutError:
+            raise TimedOutError(
+                f"The comparison was stopped after {_UPLOADS_SECONDS} s: send fewer."
+            ) from None
+        finally:
+            self._uploads -= 1
+
+    async def _whole(self, level: Level) -> list[DuplicateGroup]:
+        async with self._index_turn:
+            return await self._find(level, None)
+
+    async def _find(self, level: Level, uploads: Sequence[tuple[str, bytes]] | None) -> list[DuplicateGroup]:
+        reference = self._remote.remote(self._settings, level, uploads)
+        try:
+            return await result_of(self._ray, reference)
+        except asyncio.CancelledError:
+            self._ray.cancel(reference, force=True)
+            raise
+        except (self._ray.exceptions.WorkerCrashedError, self._ray.exceptions.OutOfMemoryError):
+            raise ClusterError("The search for duplicates died twice: see whether memory ran out.") from None

@@ -1,0 +1,133 @@
+"""Starts and stops everything that serves one index."""
+
+import asyncio
+import gc
+import math
+import os
+import secrets
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import joblib
+import uvicorn
+
+from cbir_dist import wire
+from cbir_dist.errors import NotFoundError, UsageError
+from cbir_dist.index import Index
+from cbir_dist.runtime import ray_session
+from cbir_dist.serve.app import create_app
+from cbir_dist.serve.duplicates import Duplicates
+from cbir_dist.serve.pool import Pool
+from cbir_dist.settings import Settings
+from cbir_dist.storage.catalog import storage_errors
+from cbir_dist.storage.layout import Layout
+
+_MAX_DEFAULT_ACTORS = 8
+_BACKLOG = 2048
+
+
+def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
+    """Serve until SIGTERM or SIGINT, and finish the requests in flight. `on_ready` gets the link to open."""
+    given = settings.token and wire.checked_token(settings.token.get_secret_value())
+    token = given or secrets.token_urlsafe(24)
+    settings = settings.model_copy(update={"token": None})  # the actors have no use for it
+    size = settings.actors or min(joblib.cpu_count(), _MAX_DEFAULT_ACTORS)
+    # Ray would run the actors at the priority of a batch job.
+    os.environ.setdefault("RAY_worker_niceness", "0")
+
+    async def serve(ray: Any, index: Index, listener: socket.socket) -> None:
+        async with Pool(ray, settings, size) as pool:
+            config = uvicorn.Config(
+                create_app(index, pool, Duplicates(ray, settings), token, settings.upload_limit),
+                lifespan="off",
+                ws="none",
+                log_level="error",
+                access_log=False,  # the link carries the token
+                proxy_headers=False,
+                server_header=False,
+                backlog=_BACKLOG,
+                timeout_keep_alive=75,  # longer than the usual 60 s of a proxy in front
+                timeout_graceful_shutdown=math.ceil(2 * settings.query_timeout),
+            )
+            with _local_socket(Layout(settings.index).socket_path(wire.SOCKET_NAME)) as local:
+                # A token that the user chose is not printed: it would end up in logs.
+                link = _address(listener) + ("" if given else f"?token={token}")
+                await _Server(config, lambda: on_ready(link)).serve([listener, *local])
+
+    with ExitStack() as stack:
+        listener = stack.enter_context(_bound(settings.host, settings.port))
+        _need_folder(Layout(settings.index))
+        index = stack.enter_context(Index(settings=settings))
+        # Milvus Lite lives here, where no picture is decoded, so that it outlasts any actor.
+        index.host_milvus()
+        ray = stack.enter_context(ray_session(settings.ray_address, cpus=size))
+        asyncio.run(serve(ray, index, listener))
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # What is loaded by now stays for good. A full collection over it would stall every request.
+        gc.freeze()
+        self._on_ready()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """As uvicorn's, except that the signal is not raised again: Ray has yet to be stopped."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.should_exit = True
+
+
+def _need_folder(layout: Layout) -> None:
+    """An empty folder, such as a new volume, is served until an ingest fills it. A missing one is a typo."""
+    if not layout.root.is_dir():
+        raise NotFoundError(f"There is no index in {layout.root}: make one with `cbir index FOLDER`.")
+    with storage_errors(layout):
+        layout.claim()
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """Take the port first, so that a taken one is reported before the slow start of Ray."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        # asyncio turns off Nagle's delay only on sockets that name their protocol.
+        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+        return socket.socket(family, kind, protocol, listener.detach())
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise UsageError(
+            f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port."
+        ) from None
+
+
+@contextmanager
+def _local_socket(path: Path) -> Iterator[list[socket.socket]]:
+    """The socket by which `cbir search` finds this server. None, if another server of the index has it."""
+    if wire.is_listening(path):
+        yield []
+        return
+    path.unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as local:
+        local.bind(str(path))
+        path.chmod(0o600)
+        local.listen(_BACKLOG)
+        try:
+            yield [local]
+        finally:
+            local.close()
+            if not wire.is_listening(path):  # a new server may have taken it while this one drained
+                path.unlink(missing_ok=True)
+
+
+def _address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"

@@ -1,0 +1,44 @@
+// The hits of a search, by picture or by colour.
+
+import { announce, baseName, counted, h, notice } from "./dom.js";
+import { change } from "./route.js";
+import { load } from "./states.js";
+import { grid, moreButton, tilesOf } from "./tiles.js";
+
+const PAGE = 40;
+const MOST = 400;
+
+/** Show what `ask(k)` answers in `area`. */
+export function showHits(area, signal, ask, whenNone) {
+  return load(area, signal, async () => {
+    let k = history.state?.shown ?? PAGE;
+    const start = performance.now();
+    const { hits } = await ask(k);
+    const took = Math.round(performance.now() - start);
+    announce(counted(hits.length, "match", "matches"));
+    if (!hits.length) return notice("search", "Nothing found", whenNone);
+
+    const list = grid(hits, signal);
+    const heading = h("h1", null, "Best matches");
+    const verified = hits.filter((hit) => hit.verified).length;
+    const seen = new Set(hits.map((hit) => hit.id));
+    const more = moreButton(list, hits.length === k && k < MOST, async () => {
+      const next = (await ask(k + PAGE)).hits;
+      k += PAGE;
+      const fresh = next.filter((hit) => !seen.has(hit.id));
+      fresh.forEach((hit) => seen.add(hit.id));
+      return [tilesOf(fresh, signal), next.length === k && k < MOST];
+    });
+    const summary = `${verified ? `${verified} verified · ` : ""}found in ${took} ms`;
+    return [h("div.heading", null, heading, h("span.quiet", null, summary)), list, more];
+  });
+}
+
+/** A menu of the index's sources, if it has several. */
+export function folderMenu(status) {
+  const menu = h("select", { name: "folder", onchange: () => change({ folder: menu.value }) },
+    h("option", { value: "" }, "All folders"),
+    status.sources.map(({ id, location }) =>
+      h("option", { value: id, title: location }, baseName(location) || location)));
+  return { menu, field: status.sources.length > 1 && h("label.field", null, "Look in", menu) };
+}

@@ -1,0 +1,107 @@
+"""What the server and the client agree on: results and errors as JSON. Standard library only."""
+
+import json
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import cache
+from pathlib import Path
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from cbir_dist import errors
+from cbir_dist.results import DuplicateGroup
+
+T = TypeVar("T")
+
+SOCKET_NAME = "serve"
+MAX_BATCH = 64
+"""Pictures in one search request."""
+MAX_AGAINST = 1000
+"""Pictures in one request for their duplicates."""
+
+# An error takes the status of its nearest base class here.
+_STATUS: dict[type, int] = {
+    errors.UsageError: 400,
+    errors.AuthError: 401,
+    errors.NotFoundError: 404,
+    errors.AbsentError: 404,
+    errors.TooLargeError: 413,
+    errors.MissingDecoderError: 415,
+    errors.ImageError: 422,
+    errors.InternalError: 500,
+    errors.ReadError: 502,
+    errors.TimedOutError: 504,
+    errors.CbirError: 503,
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The body of every error. `error` names a class of `cbir_dist.errors`."""
+
+    error: str
+    message: str
+
+
+@dataclass(frozen=True)
+class DuplicatesPage:
+    """Some of the groups of duplicates. While `done` is false the search goes on: ask again."""
+
+    done: bool
+    groups: tuple[DuplicateGroup, ...] = ()
+    total: int = 0
+    reclaimable_bytes: int = 0
+    next_offset: int | None = None
+
+
+def checked_token(token: str) -> str:
+    """The token as a header can carry it. One read from a file often ends in a newline."""
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise errors.UsageError(
+            "A token holds only printable ASCII characters: set CBIR_TOKEN to such a one."
+        )
+    return token
+
+
+def is_listening(path: Path) -> bool:
+    """Whether a process serves this Unix socket. The file alone says nothing: it outlives a killed one."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        return probe.connect_ex(str(path)) == 0
+
+
+def status_of(error: errors.CbirError) -> int:
+    return next(_STATUS[base] for base in type(error).__mro__ if base in _STATUS)
+
+
+def error_class(name: str) -> type[errors.CbirError]:
+    """The class that a server named. One from a newer server counts as the base class."""
+    found = getattr(errors, name, None)
+    return found if isinstance(found, type) and issubclass(found, errors.CbirError) else errors.CbirError
+
+
+def dumps(value: Any) -> bytes:
+    """Dataclasses as JSON. ASCII escapes carry the surrogates of file names that are not UTF-8."""
+    return json.dumps(value, default=vars, separators=(",", ":")).encode()
+
+
+def loads(kind: type[T], data: bytes) -> T:
+    """The inverse of `dumps`. Fields that a newer server has added are left out."""
+    return _builder(kind)(json.loads(data))  # type: ignore[arg-type]
+
+
+@cache
+def _builder(kind: Any) -> Callable[[Any], Any]:
+    """Pydantic does this too, but refuses surrogates, and its import would double the client's start."""
+    if isinstance(kind, type) and is_dataclass(kind):
+        fields = {name: _builder(hint) for name, hint in get_type_hints(kind).items()}
+        return lambda value: kind(**{name: fields[name](value[name]) for name in fields if name in value})
+    origin = get_origin(kind)
+    if origin is None:
+        return lambda value: value
+    inner = _builder(get_args(kind)[0])  # every union is `X | None`, and every tuple holds one type
+    if origin is UnionType:
+        return lambda value: None if value is None else inner(value)
+    return lambda value: origin(map(inner, value))
