@@ -29,7 +29,7 @@ def levels(parts: Iterable[np.ndarray]) -> Levels:
     # Resampled floats overshoot their range a little.
     slack = 0.25 if floating else 0
     for white in (1, 255, 1023, 4095, 65535)[not floating :]:
-        if low >= -slack * white and high <= (1 + slack) * white:
+        if low >= -slack * high and high <= (1 + slack) * white:
             return 0, white
     return low, high
 

@@ -8,6 +8,7 @@ from PIL import ExifTags, Image, ImageFile
 
 from cbir_dist.errors import ImageError
 from cbir_dist.images.limits import MAX_COSTLY_PIXELS, MAX_PIXELS, check_pixels
+from cbir_dist.images.quiet import silence_libtiff
 from cbir_dist.images.view import Decoded, Frame, View
 
 # A closed list: Pillow would also open formats that are not photos, and hands EPS to Ghostscript.
@@ -45,6 +46,7 @@ def load(data: bytes, name: str, view: View) -> Decoded:
     if name == "Jpeg":
         return reduced_jpeg(image, Frame(image.size, orientation(image)), view)
     if name == "Tiff":
+        silence_libtiff()
         # TIFF checks that same limit again when it allocates, so allocate for it.
         tags = image.getexif()
         stored = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]

@@ -34,6 +34,9 @@ def is_heif(data: bytes) -> bool:
 
 
 def load(data: bytes, view: View) -> Decoded:
+    # Checked here because a whole thumbnail or first frame would hide it.
+    if any(box.end > len(data) for box in _find(data, b"mdat")):
+        raise ImageError("The picture is cut off or damaged.")
     if _brands(data) & _AVIF_BRANDS:
         try:
             return formats.load(data, "Avif", view)
@@ -63,8 +66,6 @@ def _thumbnail(data: bytes, file: Any, frame: Frame, view: View) -> Image.Image 
     if len(file) != 1 or max(file.info["thumbnails"], default=0) < max(view.needed_size(frame)):
         return None
     with suppress(ValueError, EOFError, SyntaxError, RuntimeError, LookupError, struct.error):
-        if any(box.kind == b"mdat" and box.end > len(data) for box in _boxes(data, 0, len(data))):
-            raise ImageError("The picture is cut off or damaged.")
         links = _find(data, b"meta", b"iref", b"thmb")
         # pi-heif decodes only top-level images. With its link renamed, a thumbnail is one.
         patched, turns = bytearray(data), _turns(data)
@@ -104,11 +105,11 @@ def _repaired_avif(data: bytes) -> bytes:
     # Several property lists with the same version and flags: tell them apart by an unused flag.
     for number, box in enumerate(_find(data, b"meta", b"iprp", b"ipma")[:4]):
         patched[box.body + 2] = number
-    # Malformed animation tracks: use the still picture beside them.
-    for box in _find(data, b"moov"):
-        patched[box.start + 4 : box.start + 8] = b"free"
-    header = _find(data, b"ftyp")[0]
-    patched[: header.end] = data[: header.end].replace(b"avis", b"avif")
+    # An alpha plane that is linked to item 0, which cannot exist: link it to the primary picture.
+    for link in _find(data, b"meta", b"iref", b"auxl"):
+        if data[link.end - 2 : link.end] == b"\0\0":
+            primary = _find(data, b"meta", b"pitm")[0]
+            patched[link.end - 2 : link.end] = data[primary.end - 2 : primary.end]
     return bytes(patched)
 
 

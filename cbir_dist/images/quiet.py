@@ -1,13 +1,17 @@
-"""Silence for decoders' warnings about odd metadata, with no effect on the rest of the program.
+"""Silence for decoders' complaints, without hiding the warnings of the rest of the program.
 
 `warnings.catch_warnings` would do, but it is not safe with threads, and a server decodes in several.
 """
 
+import ctypes
+import functools
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+
+from PIL import Image
 
 _decoding = ContextVar("decoding", default=False)
 
@@ -22,6 +26,13 @@ class _MatchesWhileDecoding(type):
 
 class _DecoderWarning(Warning, metaclass=_MatchesWhileDecoding):
     """As a filter's category, matches every warning raised inside `quiet`, and no other."""
+
+
+@functools.cache
+def silence_libtiff() -> None:
+    """libtiff prints on stderr what Pillow also raises. Pillow unsets only its handler for warnings."""
+    with suppress(OSError, AttributeError):  # Not every build exports the function.
+        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from cbir_dist.errors import AbsentError
 from cbir_dist.images import files, shards
-from cbir_dist.images.locations import is_url
 
 
 def read_bytes(path: str, span: tuple[int, int] | None = None) -> bytes:
@@ -16,6 +15,5 @@ def read_bytes(path: str, span: tuple[int, int] | None = None) -> bytes:
     # A bucket may have a folder named like a shard, so each reading of the path gets its turn.
     for shard, name in shards.splits(path):
         with suppress(AbsentError):
-            if is_url(shard) or span is not None or shards.is_shard(shard):
-                return shards.read_member(shard, name, span)
+            return shards.read_member(shard, name, span)
     return files.read_whole(path)

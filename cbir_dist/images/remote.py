@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential, wait_random
 
 from cbir_dist.errors import AbsentError, ReadError
 from cbir_dist.images.found import UnreachableError
@@ -26,7 +26,7 @@ _FIRST_READ = 16 * 2**20
 _retried = retry(
     retry=retry_if_exception_type(UnreachableError),
     stop=stop_after_attempt(5),
-    wait=wait_exponential_jitter(0.25, jitter=0.25),
+    wait=wait_exponential(multiplier=0.25) + wait_random(0, 0.25),
     reraise=True,
 )
 

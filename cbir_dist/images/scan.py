@@ -1,6 +1,7 @@
 """Finding the pictures of a source: a folder, a picture, a tar shard, an S3 prefix or a list of those."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -57,12 +58,11 @@ def gone(path: str) -> bool:
     """Whether a local path certainly no longer exists. A member of a shard goes with its shard."""
     if is_url(path):
         return False
-    try:
-        os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return not any(shards.splits(path))
-    except OSError:
-        pass
+    with suppress(OSError, ReadError):
+        try:
+            os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return not any(shards.splits(path))
     return False
 
 
@@ -144,8 +144,6 @@ class _Scan:
     def named(self, location: str, file: Found) -> Iterator[Found | Unlisted]:
         """What a location holds, given the file that `_look_up` found for it."""
         if file.error is not None or not shards.is_shard(file.path):
-            if file.path != location:
-                raise AbsentError("No such file or folder.")
             yield file
             return
         part = location[len(file.path) + 1 :].replace(os.sep, "/")
@@ -161,23 +159,26 @@ class _Scan:
 
         folder = os.path.dirname(path)
         lines = (line for line in lists.listed(path) if not self._dropped(folder, line))
+        failures: Counter[str] = Counter()
         with ThreadPoolExecutor(_LOOKUPS) as pool:
             while batch := list(islice(lines, _LOOKUPS)):
                 yield from (line for line in batch if isinstance(line, Found))
-                locations = [line for line in batch if isinstance(line, str)]
+                locations = [
+                    line for line in batch if isinstance(line, str) and failures[_server(line)] < _LOOKUPS
+                ]
                 asked = {url: pool.submit(_look_up, url) for url in locations if is_url(url)}
                 for location in locations:
+                    server = _server(location)
                     try:
-                        file = asked[location].result() if location in asked else _look_up(location)
+                        file = asked[location].result() if server else _look_up(location)
+                        failures[server] = 0
                         yield from self.named(location, file)
                     except AbsentError as error:
                         yield Found(location, 0, "", error=str(error))
                     except ReadError as error:
-                        yield Unlisted(location, str(error))
-                # With the server down, a long list would otherwise wait out its retries for days.
-                failures = [future.exception() for future in asked.values()]
-                if len(failures) == _LOOKUPS and all(isinstance(e, UnreachableError) for e in failures):
-                    raise ReadError(f"{_LOOKUPS} of its URLs in a row failed. {failures[-1]}")
+                        # A server that is down is given up, or a long list would wait out retries for days.
+                        failures[server] += isinstance(error, UnreachableError)
+                        yield Unlisted(server if failures[server] == _LOOKUPS else location, str(error))
 
     def _dropped(self, folder: str, line: str | Found) -> bool:
         return isinstance(line, str) and (
@@ -186,6 +187,11 @@ class _Scan:
 
     def _passed_over(self, top: str, path: str) -> bool:
         return any(map(hidden, path[len(top) + 1 :].split("/"))) or self.excludes.match_below(top, path)
+
+
+def _server(location: str) -> str:
+    """A URL up to its host or bucket. Empty for a local path."""
+    return "/".join(location.split("/", 3)[:3]) if is_url(location) else ""
 
 
 def _look_up(location: str) -> Found:

@@ -68,7 +68,7 @@ def splits(path: str) -> Iterator[tuple[str, str]]:
     parent = path
     while not os.path.exists(parent) and parent != os.path.dirname(parent):
         parent = os.path.dirname(parent)
-    if parent != path and os.path.isfile(parent):
+    if parent != path and os.path.isfile(parent) and is_shard(parent):
         yield parent, path[len(parent) + 1 :].replace(os.sep, "/")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from cbir_dist.images import color
 from cbir_dist.images.view import Box, Decoded, Size, View
@@ -16,12 +16,12 @@ _STRIP_PIXELS = 2**20
 def render(decoded: Decoded, view: View) -> np.ndarray:
     """Upright sRGB pixels.
 
-    Whole blocks are averaged until less than a halving is left, and the rest is interpolated. That is
-    as near to exact area averaging as the eye or a feature can tell, in a fifth of its time.
+    Whole blocks are averaged until at most a halving is left, and the rest is interpolated. That
+    comes within a level or two of exact area averaging, in a fifth of its time.
     """
     image, size = decoded.image, view.output_size(decoded.frame)
     left, top, right, bottom = decoded.box(view.region)
-    block = max(1, int(max(right - left, bottom - top) / max(size)))
+    block = math.ceil(max(right - left, bottom - top) / max(size) / 2)
     x, y = int(left), int(top)
     reduced = _reduce(image, (x, y, math.ceil(right), math.ceil(bottom)), block)
     box = ((left - x) / block, (top - y) / block, (right - x) / block, (bottom - y) / block)
@@ -31,15 +31,21 @@ def render(decoded: Decoded, view: View) -> np.ndarray:
 
 
 def _reduce(image: Image.Image, box: tuple[int, int, int, int], block: int) -> Image.Image:
-    whole = (0, 0, *image.size)
     if image.mode in ("L", "RGB", "CMYK") and not image.has_transparency_data:
-        return image if block == 1 and box == whole else image.reduce(block, box)
-    span = color.levels(map(np.asarray, _strips(image, whole, 1))) if image.mode in color.DEEP_MODES else None
+        return image if block == 1 and box == (0, 0, *image.size) else image.reduce(block, box)
+    span = _levels(image) if image.mode in color.DEEP_MODES else None
     parts = [color.averageable(strip, span).reduce(block) for strip in _strips(image, box, block)]
     reduced = Image.new(parts[0].mode, (parts[0].width, sum(part.height for part in parts)))
     for number, part in enumerate(parts):
         reduced.paste(part, (0, number * parts[0].height))
     return reduced
+
+
+def _levels(image: Image.Image) -> color.Levels:
+    span = color.levels(map(np.asarray, _strips(image, (0, 0, *image.size), 1)))
+    # Pillow inverts a white-is-zero TIFF only up to 8 bits.
+    inverted = image.format == "TIFF" and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0
+    return span[::-1] if inverted else span
 
 
 def _strips(image: Image.Image, box: tuple[int, int, int, int], block: int) -> Iterator[Image.Image]:
