@@ -38,7 +38,8 @@ def _locate(text: str, list_path: str) -> str:
         return location
     if is_url(text):
         return canonical(text)
-    folder = os.path.dirname(list_path)
+    # Names on disk are UTF-8 even where the locale is not, as under cron.
+    text, folder = os.fsdecode(text.encode(errors="surrogateescape")), os.path.dirname(list_path)
     path = os.path.join(folder, os.path.expanduser(text))
     if "\\" in text and not os.path.lexists(path):
         path = os.path.join(folder, text.replace("\\", "/"))

@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import tifffile
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageDraw
 
 from cbir_dist.images.scan import scan
 
@@ -97,6 +97,12 @@ def every_format(array):
         "plain.jp2": saved(image, "JPEG2000"),
         "plain.ppm": saved(image, "PPM"),
     }
+
+
+def drawing(color, shape="ellipse", hidden=(0, 0, 0)):
+    image = Image.new("RGBA", (120, 90), (*hidden, 0))
+    getattr(ImageDraw.Draw(image), shape)((20, 15, 100, 75), outline=color, width=5)
+    return image
 
 
 def swapped_profile():

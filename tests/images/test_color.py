@@ -1,19 +1,13 @@
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from cbir_dist.images.decode import decode
-from tests.images.samples import distance, saved, swapped_profile, tiff
+from tests.images.samples import distance, drawing, saved, swapped_profile, tiff
 from tests.pictures import picture
 
 PHOTO = picture(1, 120, 90)
 GREY = np.uint8(np.linspace(0, 255, 120) * np.ones((90, 1)))
-
-
-def drawing(color, shape="ellipse", hidden=(0, 0, 0)):
-    image = Image.new("RGBA", (120, 90), (*hidden, 0))
-    getattr(ImageDraw.Draw(image), shape)((20, 15, 100, 75), outline=color, width=5)
-    return image
 
 
 @pytest.mark.parametrize(

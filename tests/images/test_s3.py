@@ -1,5 +1,6 @@
 """s3:// sources against moto's server, in a network namespace that has only loopback."""
 
+import io
 import logging
 import os
 import shutil
@@ -11,13 +12,17 @@ import uuid
 
 import fsspec.config
 import pytest
+from PIL import Image
 from tenacity import retry, stop_after_delay, wait_fixed
 
+from cbir_dist import Index
 from cbir_dist.errors import AbsentError, ReadError, SourceError, TooLargeError
 from cbir_dist.images import limits, remote
 from cbir_dist.images.read import read_bytes
 from cbir_dist.images.scan import probe, scan
+from tests.commands import cbir, cbir_json
 from tests.images.samples import AWKWARD_NAMES, KeptListings, tar
+from tests.pictures import jpeg, picture
 
 pytestmark = pytest.mark.services
 
@@ -172,3 +177,29 @@ def test_incomplete_credentials_are_named(bucket, monkeypatch):
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     with pytest.raises(SourceError, match="No S3 credentials"):
         list(scan(bucket))
+
+
+def test_a_bucket_is_indexed_followed_searched_and_shown(s3, bucket, index_folder):
+    objects = {f"p/{seed}.jpg": jpeg(picture(seed)) for seed in range(9000, 9004)}
+    put(s3, bucket, objects | {"p/0.tar": tar({"a.jpg": jpeg(picture(9004))})})
+    where = ("--index", index_folder)
+    assert cbir_json("index", bucket + "/p/", *where)[0]["added"] == 5
+
+    put(s3, bucket, {"p/9000.jpg": jpeg(picture(9010)), "p/moved.jpg": objects["p/9001.jpg"]})
+    s3.rm([bucket + "/p/9001.jpg", bucket + "/p/9002.jpg"])
+    (report,) = cbir_json("index", bucket + "/p", *where)
+    assert report == {"added": 0, "updated": 1, "moved": 1, "missing": 1, "unchanged": 2, "failed": 0}
+
+    queries = [bucket + "/p/9000.jpg", bucket + "/p/0.tar/a.jpg"]
+    hits = [answer["hits"][0] for answer in cbir_json("search", *queries, *where)]
+    assert [hit["path"] for hit in hits] == queries
+    with Index(index_folder) as index:
+        for hit in hits:
+            assert Image.open(io.BytesIO(index.thumbnail(hit["id"], 64))).size == (64, 48)
+
+    down = cbir("index", *where, code=1, env={"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"})
+    assert "Cannot reach" in down.stderr and cbir_json("status", *where)[0]["missing"] == 1
+    refused = cbir("search", bucket.replace("//", f"//{KEY}:{SECRET}@") + "/p/9000.jpg", *where, code=2)
+    traces = [path.read_bytes() for path in index_folder.rglob("*") if path.is_file()]
+    traces += [(run.stdout + run.stderr).encode() for run in (down, refused)]
+    assert not any(secret.encode() in trace for secret in (KEY, SECRET) for trace in traces)
