@@ -1,5 +1,6 @@
 """Settings: flags first, then `CBIR_*` variables, then a TOML file."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -77,10 +78,15 @@ def _read(config: Path | None) -> dict[str, Any]:
     if config is None:
         return {}
     try:
-        return tomllib.loads(config.expanduser().read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(config.expanduser().read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"Cannot read the settings file {config}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"The settings file {config} is not UTF-8: save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"The settings file {config} is not valid TOML: {error}.") from None
+    # Paths start from the file, so that it means the same in a nightly job as in a shell.
+    for name, value in values.items():
+        if isinstance(value, str) and (name in ("index", "milvus_ca_file") or value.endswith(".toml")):
+            values[name] = str(config.expanduser().absolute().parent / os.path.expanduser(value))
+    return values

@@ -46,3 +46,10 @@ def index_folder(built, tmp_path):
 def index(index_folder):
     with Index(index_folder) as index:
         yield index
+
+
+@pytest.fixture
+def emptied(index, photos):
+    """An index with a learned model and no entry."""
+    index.remove(photos)
+    return index

@@ -7,6 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
+TINY = Path(__file__).with_name("tiny.toml")
+"""A recipe with every part of the default one, that learns in a moment."""
+
 
 def picture(seed, width=256, height=192):
     """An RGB array of overlapping shapes. Seeds with the same `seed // 1000` share a colour scheme."""
@@ -39,3 +42,12 @@ def write_pictures(folder, seeds, **size):
     for seed, path in zip(seeds, paths, strict=True):
         path.write_bytes(jpeg(picture(seed, **size)))
     return paths
+
+
+def listed(index, **options):
+    """The path of everything that a search can find, in order."""
+    return sorted(hit.path for hit in index.search(picture(0), 10_000, verify=False, **options))
+
+
+def names(paths):
+    return sorted(map(str, paths))

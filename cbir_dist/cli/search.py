@@ -116,7 +116,7 @@ def _fail_early(queries: Sequence[Query]) -> None:
     if isinstance(queries[0], Palette):
         query_vector(queries[0].colors)
     elif all(gone(canonical(str(query))) for query in queries):
-        raise ReadError(f"Cannot search with {queries[0]}: there is no such file.")
+        raise ReadError(f"Cannot search with {queries[0]!s}: there is no such file.")
 
 
 def _update(index: "Index", folder: str) -> int:

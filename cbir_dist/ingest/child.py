@@ -1,4 +1,4 @@
-"""An encoder in a child process. Small jobs use it: it starts far sooner than Ray, and still contains a crash."""
+"""An encoder in a child process, for small jobs: it starts far sooner than Ray, and contains a crash."""
 
 import os
 import socket

@@ -69,24 +69,26 @@ class Passes:
     def _sample(self, recipe: Recipe, plan: Plan, writer: Writer) -> dict[str, np.ndarray]:
         jobs = plan.sample(recipe.sample)
         self._progress.start("Sampling", len(jobs))
-        images: dict[bytes | None, np.ndarray] = {}
-        paths: dict[bytes | None, str] = {}
+        images: dict[bytes, np.ndarray] = {}
+        paths: dict[bytes, str] = {}
         pipeline = Pipeline(
             self._crew_for(plan), recipe.side, None, lambda _: images, self._settings.file_timeout
         )
         for outcomes in pipeline.run(jobs):
             for outcome in outcomes:
+                if (digest := outcome.digest) is None:
+                    continue
                 if isinstance(outcome.value, np.ndarray):
-                    images[outcome.digest] = outcome.value
+                    images[digest] = outcome.value
                 # Whichever copy came first, the sample's order is the same.
-                paths[outcome.digest] = min(paths.get(outcome.digest, outcome.job.path), outcome.job.path)
+                paths[digest] = min(paths.get(digest, outcome.job.path), outcome.job.path)
             if faults := [outcome for outcome in outcomes if isinstance(outcome.value, Fault)]:
                 writer.record(faults, None)
             self._progress.advance(len(outcomes))
         return {paths[digest]: image for digest, image in images.items()}
 
     def encode(self, generation: Generation, plan: Plan, writer: Writer) -> Iterator[list[Outcome]]:
-        """Give `generation` the changed files, and the indexed ones that it lacks. Yields after each commit."""
+        """Encode the changed files, and the indexed ones that `generation` lacks. Yields at each commit."""
         plan.add_unencoded(generation)
         if not (total := plan.count()):
             return

@@ -25,7 +25,8 @@ class Plan:
         self._catalog = catalog
         self._progress = progress
         self.sources: list[KnownSource] = []
-        self.unlisted: list[Unlisted] = []
+        self._unlisted: list[Unlisted] = []
+        self._vanished: list[int] = []
         number = next(_numbers)
         self.seen, self._lost, self._jobs = (f"temp.{name}{number}" for name in ("seen", "lost", "jobs"))
         catalog.run(
@@ -35,7 +36,7 @@ class Plan:
         catalog.run(f"CREATE TABLE {self._lost} (file INTEGER PRIMARY KEY)")
         catalog.run(f"CREATE TABLE {self._jobs} (path BLOB UNIQUE, size, stamp, inode, offset, current)")
 
-    def scan(self, source: KnownSource) -> None:
+    def scan(self, source: KnownSource, *, named: bool) -> None:
         """Note what a source holds now. If it is offline or empty, raise SourceError and note nothing."""
         catalog, known = self._catalog, known_sources(self._catalog)
         if source.implicit:
@@ -52,15 +53,17 @@ class Plan:
             self._list(source, unlisted)
         except SourceError:
             catalog.run(f"DELETE FROM {self.seen} WHERE source = ?", source.id)
-            if not _may_vanish(catalog, source):
+            if named or not _may_vanish(catalog, source):
                 raise
+            if source.implicit:
+                self._vanished.append(source.id)
         for removed in map(os.fsdecode, catalog.column("SELECT path FROM removed")):
             if not is_within(source.location, removed):
                 catalog.run(
                     f"DELETE FROM {self.seen} WHERE {AT_OR_BELOW} AND source = ?", *below(removed), source.id
                 )
         self.sources.append(source)
-        self.unlisted += unlisted
+        self._unlisted += unlisted
 
     def _list(self, source: KnownSource, unlisted: list[Unlisted]) -> None:
         catalog, readable = self._catalog, 0
@@ -98,12 +101,13 @@ class Plan:
         catalog.run(f"UPDATE files SET missing = 1, error = NULL, retry = 0 WHERE {lost}")
         catalog.run(
             "UPDATE files SET missing = 0 WHERE missing AND EXISTS "
-            f"(SELECT 1 FROM {seen} s WHERE (s.path, s.size, s.stamp) = (files.path, files.size, files.stamp))"
+            f"(SELECT 1 FROM {seen} s WHERE s.path = files.path AND s.size = files.size "
+            "AND s.stamp = files.stamp)"
         )
         catalog.run(
             f"INSERT INTO files (path, size, stamp, error, retry) SELECT path, 0, '', error, 1 FROM {seen} "
-            "WHERE error IS NOT NULL ON CONFLICT (path) DO UPDATE SET error = excluded.error, retry = 1, missing = 0 "
-            "WHERE error IS NOT excluded.error"
+            "WHERE error IS NOT NULL ON CONFLICT (path) "
+            "DO UPDATE SET error = excluded.error, retry = 1, missing = 0 WHERE error IS NOT excluded.error"
         )
         catalog.run(
             f"INSERT OR IGNORE INTO members SELECT source, id FROM {seen} CROSS JOIN files USING (path)"
@@ -113,14 +117,12 @@ class Plan:
             f"FROM {seen} s LEFT JOIN files f USING (path) "
             "WHERE s.error IS NULL AND (f.id IS NULL OR f.retry OR (f.size, f.stamp) != (s.size, s.stamp))"
         )
-        for source in self.sources:
-            if source.implicit and not catalog.value("SELECT 1 FROM members WHERE source = ?", source.id):
-                if not catalog.value(f"SELECT 1 FROM {seen} WHERE source = ?", source.id):
-                    catalog.run("DELETE FROM sources WHERE id = ?", source.id)
+        # A searched subfolder that has been deleted is a source no longer.
+        catalog.run_many("DELETE FROM sources WHERE id = ?", [(id,) for id in self._vanished])
 
     def _mark_missing(self, source: KnownSource) -> None:
         catalog, unseen = self._catalog, f"NOT EXISTS (SELECT 1 FROM {self.seen} s WHERE s.path = f.path"
-        blind = {item.path for item in self.unlisted}
+        blind = {item.path for item in self._unlisted}
         candidates = catalog.run(
             f"SELECT id, path, 1 FROM members CROSS JOIN files f ON id = file WHERE source = ? AND {unseen} "
             f"AND s.source = members.source) UNION ALL "
@@ -157,8 +159,8 @@ class Plan:
     def add_failed(self) -> None:
         """Give every failed file another try."""
         self._catalog.run(
-            f"INSERT OR IGNORE INTO {self._jobs} SELECT path, s.size, s.stamp, s.inode, s.offset, 0 FROM files f "
-            f"CROSS JOIN {self.seen} s USING (path) WHERE f.error IS NOT NULL AND s.error IS NULL"
+            f"INSERT OR IGNORE INTO {self._jobs} SELECT path, s.size, s.stamp, s.inode, s.offset, 0 "
+            f"FROM files f CROSS JOIN {self.seen} s USING (path) WHERE f.error IS NOT NULL AND s.error IS NULL"
         )
 
     def count(self) -> int:
@@ -168,9 +170,10 @@ class Plan:
         return self._catalog.value(f"SELECT count(*) FROM {self._jobs} WHERE NOT current")
 
     def count_surely_new(self) -> int:
-        """Jobs that cannot be moves or copies, as no indexed file has their size."""
+        """Jobs that cannot be moves or copies, as no other file has their size."""
         return self._catalog.value(
-            f"SELECT count(*) FROM {self._jobs} WHERE NOT current AND size NOT IN (SELECT size FROM files)"
+            f"SELECT count(DISTINCT size) FROM {self._jobs} "
+            "WHERE NOT current AND size NOT IN (SELECT size FROM files)"
         )
 
     def jobs(self) -> Iterator[Job]:

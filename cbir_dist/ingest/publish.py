@@ -35,7 +35,7 @@ class Publisher:
         self._progress = progress
 
     def publish(self, drift: float = DRIFT) -> None:
-        """Apply the outbox, or cluster anew if the clusters are outgrown, lost or in the wrong place."""
+        """Apply the outbox, or cluster anew if the clusters are outgrown, lost or misplaced."""
         catalog = self._catalog
         clustering = records.active_clustering(catalog)
         if clustering is None or not self.in_place(clustering):
@@ -45,7 +45,8 @@ class Publisher:
         coming = np.array(catalog.column(records.pending_sql(self._generation, clustering), 0), np.int64)
         going = np.array(
             catalog.column(
-                f"SELECT picture FROM {clustering.placements} p WHERE picture IN (SELECT picture FROM outbox) "
+                f"SELECT picture FROM {clustering.placements} p "
+                "WHERE picture IN (SELECT picture FROM outbox) "
                 f"AND NOT EXISTS (SELECT 1 FROM {self._generation.live} l WHERE l.picture = p.picture)"
             ),
             np.int64,
@@ -180,7 +181,8 @@ class Publisher:
         with catalog.transaction():
             for block in _in_blocks(pictures):
                 catalog.run(
-                    f"UPDATE {clustering.placements} SET loaded = ? WHERE picture IN (SELECT value FROM json_each(?))",
+                    f"UPDATE {clustering.placements} SET loaded = ? "
+                    "WHERE picture IN (SELECT value FROM json_each(?))",
                     loaded,
                     id_list(block),
                 )

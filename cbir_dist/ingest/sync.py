@@ -76,7 +76,7 @@ class Run:
                 for source in known_sources(catalog)
                 if source.location in named or not named
             ]
-            self._offline = self._scan(plan, sources)
+            self._offline = self._scan(plan, sources, named=bool(named))
             if named and self._offline:
                 raise SourceError(f"{self._offline[0]} Nothing was changed.")
         with closing(self._passes):
@@ -87,8 +87,8 @@ class Run:
         report = self._finish()
         if self._offline:
             raise SourceError(
-                f"{' '.join(self._offline)} Its entries were left as they are: bring it back, or drop it with "
-                "`cbir remove`. The other sources are up to date."
+                f"{' '.join(self._offline)} Its entries were left as they are: bring it back, or drop it "
+                "with `cbir remove`. The other sources are up to date."
             )
         return report
 
@@ -107,14 +107,14 @@ class Run:
             raise SourceError(hold)
         return self._finish()
 
-    def _scan(self, plan: Plan, sources: Sequence[KnownSource]) -> list[str]:
+    def _scan(self, plan: Plan, sources: Sequence[KnownSource], *, named: bool = False) -> list[str]:
         """Returns why each source that could not be scanned could not."""
         errors = []
         self._progress.start("Scanning")
         with timed("scan"):
             for source in sources:
                 try:
-                    plan.scan(source)
+                    plan.scan(source, named=named)
                 except SourceError as error:
                     errors.append(str(error).rstrip(".") + ".")
             plan.settle()
@@ -205,7 +205,8 @@ class Run:
     def _count_learned(self, generation: Generation) -> None:
         """Until now it was an estimate, which counted copies and unreadable files."""
         self._catalog.run(
-            f"UPDATE generations SET learned_from = min(learned_from, (SELECT count(*) FROM {generation.encoded})), "
+            "UPDATE generations SET "
+            f"learned_from = min(learned_from, (SELECT count(*) FROM {generation.encoded})), "
             "last_picture = min(last_picture, (SELECT coalesce(max(id), 0) FROM pictures)) WHERE id = ?",
             generation.id,
         )

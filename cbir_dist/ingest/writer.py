@@ -24,8 +24,8 @@ class Writer:
     def known(self, generation: Generation, digests: list[bytes]) -> list[bytes]:
         """The hashes that `generation` has features for."""
         marks = ", ".join("?" * len(digests))
-        sql = f"SELECT hash FROM pictures CROSS JOIN {generation.encoded} ON picture = id WHERE hash IN ({marks})"
-        return self._catalog.column(sql, *digests)
+        tables = f"pictures CROSS JOIN {generation.encoded} ON picture = id"
+        return self._catalog.column(f"SELECT hash FROM {tables} WHERE hash IN ({marks})", *digests)
 
     def record(self, outcomes: Sequence[Outcome], generation: Generation | None) -> None:
         """With no generation, the outcomes must all be faults."""
@@ -40,8 +40,8 @@ class Writer:
                     continue
                 picture = catalog.value("SELECT id FROM pictures WHERE hash = ?", outcome.digest)
                 if isinstance(value, Encoded):
-                    sql = "INSERT INTO pictures VALUES (NULL, ?, ?, ?)"
-                    picture = picture or catalog.run(sql, outcome.digest, value.width, value.height).lastrowid
+                    sql = "INSERT INTO pictures VALUES (NULL, ?, ?, ?) RETURNING id"
+                    picture = picture or catalog.value(sql, outcome.digest, value.width, value.height)
                     pictures.append(picture)
                     encodings.append(value.encoding)
                 self._place(job, picture)

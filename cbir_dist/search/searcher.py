@@ -44,7 +44,7 @@ def answer(view: View, queries: Sequence[Query], options: Options, *, milvus: bo
     shelf = IndexShelf(view, folder, exact=options.exact, k=options.k, milvus=milvus)
     palettes = {n: query for n, query in enumerate(queries) if isinstance(query, Palette)}
     probes = {n: _probe(view, shelf, query, options) for n, query in enumerate(queries) if n not in palettes}
-    hits = {}
+    hits: dict[int, tuple[Hit, ...]] = {}
     if palettes:
         hits |= zip(palettes, _by_palette(shelf, list(palettes.values()), options), strict=True)
     if probes:

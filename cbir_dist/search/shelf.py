@@ -73,7 +73,7 @@ class IndexShelf:
     def _from_milvus(
         self, partitions: Partitions, vectors: np.ndarray, limit: int, depth: int
     ) -> list[Neighbours]:
-        """`limit` rows for each vector, from the clusters that give the promised recall of the best `depth`."""
+        """`limit` rows for each vector, from enough clusters to find nearly all of the best `depth`."""
         sizes = partitions.sizes
         if self._exact:
             chosen = [np.flatnonzero(sizes)] * len(vectors)

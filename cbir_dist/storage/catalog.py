@@ -26,6 +26,7 @@ class Catalog:
             self._check_format()
             self._db.execute("PRAGMA cache_size = -65536")
             if write:
+                self._db.execute("PRAGMA journal_mode = WAL")  # a restored backup may have lost it
                 self._db.execute("PRAGMA foreign_keys = ON")
                 # A power cut may lose the last commits, which the next run redoes, and cannot corrupt.
                 self._db.execute("PRAGMA synchronous = NORMAL")

@@ -33,7 +33,8 @@ class Entries:
     def __init__(self, catalog: Catalog, generation: Generation, source: int | None = None) -> None:
         self._catalog = catalog
         self._generation = generation
-        self._scope, self._params = ("", ()) if source is None else (_IN_SOURCE, (source,))
+        self._scope = "" if source is None else _IN_SOURCE
+        self._params: list[int] = [] if source is None else [source]
 
     def by_id(self, id: int) -> StoredFile:
         files = self._select("present f", "f.id = ?", id) if 0 <= id < 2**63 else []
@@ -52,7 +53,8 @@ class Entries:
     def live(self, pictures: np.ndarray) -> np.ndarray:
         """A mask of the pictures that have a file."""
         alive = self._catalog.column(
-            f"SELECT value FROM json_each(?) j CROSS JOIN {self._generation.encoded} e ON e.picture = j.value "
+            "SELECT value FROM json_each(?) j "
+            f"CROSS JOIN {self._generation.encoded} e ON e.picture = j.value "
             f"WHERE EXISTS (SELECT 1 FROM present f WHERE f.picture = j.value{self._scope})",
             id_list(pictures),
             *self._params,

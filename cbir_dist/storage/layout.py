@@ -16,7 +16,7 @@ from cbir_dist.text import size_text
 # Writers stop this far short of a full disk, because even reading an index needs a little room.
 RESERVE_BYTES = 4 << 20
 # Socket paths end at about 100 bytes, and gRPC reads ours as a URI.
-_BINDABLE = re.compile(r"[\w./-]{1,90}", re.ASCII)
+_BINDABLE = re.compile(r"[\w./-]{1,72}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Layout:
     def socket_path(self, name: str) -> Path:
         """A private path for a Unix socket, the same in every process."""
         root = self.root.resolve()
-        if _BINDABLE.fullmatch(str(root / "run" / name)):
+        if _BINDABLE.fullmatch(str(root)):
             return self.private("run").resolve() / name
         # Not TMPDIR, which differs between a shell and a nightly job.
         folder = Path(f"/tmp/cbir-{os.getuid()}")

@@ -23,7 +23,7 @@ class Calibration:
     recall: float
     clusters: int
     rows: float
-    """The last three are measured for the top 10: recall, and the mean clusters and share of rows searched."""
+    """The last three are measured for the top 10: recall, and the clusters and share of rows searched."""
 
 
 def choose_clusters(
@@ -46,7 +46,7 @@ def choose_clusters(
 def calibrate(
     tree: ClusterTree, sizes: np.ndarray, queries: Block, blocks: Iterable[tuple[Block, np.ndarray]]
 ) -> Calibration:
-    """Measure on `queries`, which the tree was not learned from. `blocks` are all rows, with their clusters."""
+    """Measure on `queries`, which the tree has not seen. `blocks` are all rows, with their clusters."""
     ids, vectors = queries
     best = TopK(len(ids), DEPTHS[-1])
     for (row_ids, rows), clusters in blocks:
