@@ -2,7 +2,7 @@
 
 import { json } from "./api.js";
 import { announce, baseName, button, counted, fill, h, notice, sizeText } from "./dom.js";
-import { go, href } from "./route.js";
+import { change, goWithFiles, href, uploads } from "./route.js";
 import { load } from "./states.js";
 import { moreButton, photo } from "./tiles.js";
 
@@ -10,16 +10,15 @@ const PAGE = 20;
 const LEVELS = { photo: "Copies of a photo", scene: "Shots of a scene" };
 
 export function duplicatesView(params, status) {
-  const files = history.state?.files;
+  const files = uploads.get(params.get("upload"));
   const level = params.get("level") === "scene" ? "scene" : "photo";
-  const take = (files) => go(href("duplicates", { level, upload: Date.now().toString(36) }), { files });
+  const take = (files) => goWithFiles("duplicates", files, { level });
   const input = h("input", { type: "file", multiple: true, hidden: true, onchange: () => take([...input.files]) });
   const summary = h("span.quiet");
   const area = h("section");
 
   const levels = Object.entries(LEVELS).map(([value, label]) =>
-    button("", label, () => go(href("duplicates", { level: value, upload: params.get("upload") }), { files }),
-      { "aria-pressed": String(value === level) }));
+    button("", label, () => change({ level: value }), { "aria-pressed": String(value === level) }));
 
   async function inIndex(signal) {
     const ask = (more) => json("duplicates", { level, limit: PAGE, ...more }, { signal });

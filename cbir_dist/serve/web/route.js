@@ -1,4 +1,4 @@
-// Addresses. All that a view shows is in the address, or for an upload in its history entry.
+// Addresses. All that a view shows is in its address, so that links and the back button work.
 
 import { queryString } from "./api.js";
 
@@ -15,9 +15,9 @@ export function here() {
 /** Keep something with this history entry, for when the back button returns to it. */
 export const remember = (state) => history.replaceState({ ...history.state, ...state }, "");
 
-export function go(address, state = {}) {
+export function go(address) {
   remember({ scroll: scrollY });
-  history[address === location.hash ? "replaceState" : "pushState"](state, "", address);
+  history[address === location.hash ? "replaceState" : "pushState"]({}, "", address);
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
@@ -25,9 +25,18 @@ export function go(address, state = {}) {
 export function change(changes) {
   const { view, params } = here();
   const kept = Object.fromEntries([...params.keys()].map((name) => [name, params.getAll(name)]));
-  go(href(view, { ...kept, ...changes }), { file: history.state?.file });
+  go(href(view, { ...kept, ...changes }));
 }
 
-export const searchFile = (file) => go(href("search", { upload: Date.now().toString(36) }), { file });
+/** The user's files, by the `upload` of an address. They stay in memory only, so a reload forgets them. */
+export const uploads = new Map();
+
+export function goWithFiles(view, files, params) {
+  const upload = Date.now().toString(36);
+  uploads.set(upload, files);
+  go(href(view, { ...params, upload }));
+}
+
+export const searchFile = (file) => goWithFiles("search", [file]);
 
 export const pickFile = () => document.getElementById("file").click();

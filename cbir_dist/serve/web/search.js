@@ -4,7 +4,7 @@ import { json, show, showFile, thumbnail } from "./api.js";
 import { cropper } from "./crop.js";
 import { baseName, button, h, icon } from "./dom.js";
 import { folderMenu, showHits } from "./results.js";
-import { change, pickFile } from "./route.js";
+import { change, pickFile, uploads } from "./route.js";
 
 const OPTIONS = ["region", "by", "folder", "verified_only", "exact"];
 
@@ -18,7 +18,7 @@ export const dropZone = (selector = "") =>
 
 export function searchView(params, status) {
   const id = params.get("id") && Number(params.get("id"));
-  const file = history.state?.file;
+  const file = uploads.get(params.get("upload"))?.[0];
   if (id === null && !file) return { title: "Search", element: dropZone(".tall"), update() {} };
 
   const image = h("img", { alt: "", draggable: "false" });
@@ -76,7 +76,7 @@ function optionsForm(status, folderField) {
       h("input", { type: "checkbox", name, onchange: ({ target }) => change({ [name]: target.checked || null }) }),
       h("span", null, label, h("small.quiet", null, help)));
   return h("form.options", null,
-    status.keypoints && toggle("verified_only", "Only verified", "The same scene, shown by matching points"),
+    status.keypoints && toggle("verified_only", "Only verified", "Matching points show one scene"),
     toggle("exact", "Search every cluster", "Slower, and misses nothing"),
     status.spaces.some((space) => space.name === "lcf") &&
       h("label.field", null, "Compare",

@@ -28,5 +28,5 @@ export function failure({ kind, message }) {
     return notice("alert", "No longer here", message, h("a.button", { href: "#/browse" }, "Browse"));
   }
   return notice("alert", "That did not work", message,
-    button("", "Try again", () => go(location.hash, history.state)));
+    button("", "Try again", () => go(location.hash)));
 }
