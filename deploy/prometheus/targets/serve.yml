@@ -1,0 +1,2 @@
+# cbir serve
+- targets: ["127.0.0.1:8000"]
