@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cbir_dist.errors import SourceError
+from cbir_dist.images.locations import inside
 from cbir_dist.images.scan import Found, Unlisted, gone, probe, scan
 from cbir_dist.ingest.jobs import Job
 from cbir_dist.ingest.sources import KnownSource, StoredListings, known_sources
 from cbir_dist.progress import Progress
-from cbir_dist.storage.catalog import AT_OR_BELOW, Catalog, below, is_within
+from cbir_dist.storage.catalog import AT_OR_BELOW, Catalog, below
 from cbir_dist.storage.generations import Generation
 from cbir_dist.text import printable
 
@@ -40,13 +41,13 @@ class Plan:
         """Note what a source holds now. If it is offline or empty, raise SourceError and note nothing."""
         catalog, known = self._catalog, known_sources(self._catalog)
         if source.implicit:
-            inherited = [p for s in known if is_within(source.location, s.location) for p in s.excludes]
+            inherited = [p for s in known if inside(source.location, s.location) for p in s.excludes]
             source = replace(source, excludes=tuple(inherited))
         unlisted = [
             Unlisted(inner.location, why)
             for inner in known
             if inner.id != source.id
-            and is_within(inner.location, source.location)
+            and inside(inner.location, source.location)
             and (why := offline(catalog, inner))
         ]
         try:
@@ -58,7 +59,7 @@ class Plan:
             if source.implicit:
                 self._vanished.append(source.id)
         for removed in map(os.fsdecode, catalog.column("SELECT path FROM removed")):
-            if not is_within(source.location, removed):
+            if not inside(source.location, removed):
                 catalog.run(
                     f"DELETE FROM {self.seen} WHERE {AT_OR_BELOW} AND source = ?", *below(removed), source.id
                 )
@@ -133,7 +134,7 @@ class Plan:
         for id, raw, member in candidates.fetchall():
             path = os.fsdecode(raw)
             # A folder that could not be listed may also hold the link that led to a file elsewhere.
-            if blind and (_under_any(path, blind) or not (is_within(path, source.location) or gone(path))):
+            if blind and (_under_any(path, blind) or not (inside(path, source.location) or gone(path))):
                 continue
             if member:
                 catalog.run("DELETE FROM members WHERE source = ? AND file = ?", source.id, id)
@@ -223,9 +224,7 @@ def _may_vanish(catalog: Catalog, source: KnownSource) -> bool:
     """A searched subfolder, or a single picture, that was deleted from a folder which is still there."""
     path = os.fsencode(source.location)
     if source.implicit:
-        outer = [
-            s for s in known_sources(catalog) if not s.implicit and is_within(source.location, s.location)
-        ]
+        outer = [s for s in known_sources(catalog) if not s.implicit and inside(source.location, s.location)]
         emptied = gone(source.location) or os.access(path, os.R_OK | os.X_OK)
         return emptied and bool(outer) and all(probe(s.location) is None for s in outer)
     single = catalog.value("SELECT 1 FROM files WHERE path = ?", path) or not catalog.value(

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cbir_dist.errors import NotFoundError
+from cbir_dist.images.locations import inside
 from cbir_dist.images.scan import canonical
-from cbir_dist.storage.catalog import AT_OR_BELOW, Catalog, below, is_within
+from cbir_dist.storage.catalog import AT_OR_BELOW, Catalog, below
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def remember(
     """Add or update a source that the user named. `searched` says that it was named by `--in`."""
     others = known_sources(catalog)
     old = next((source for source in others if source.location == location), None)
-    enclosed = any(not s.implicit and s is not old and is_within(location, s.location) for s in others)
+    enclosed = any(not s.implicit and s is not old and inside(location, s.location) for s in others)
     implicit = searched and enclosed and (old is None or old.implicit)
     patterns = tuple(dict.fromkeys([*(old.excludes if old and not clear else ()), *excludes]))
     fields = json.dumps(patterns), implicit, os.fsencode(location)
@@ -59,14 +60,14 @@ def remove(catalog: Catalog, paths: Sequence[str | os.PathLike[str]]) -> int:
         known = known_sources(catalog)
         locations = [canonical(path) for path in paths]
         for location in locations:
-            related = any(is_within(s.location, location) for s in known)
+            related = any(inside(s.location, location) for s in known)
             indexed = catalog.value(f"SELECT 1 FROM files WHERE {AT_OR_BELOW}", *below(location))
             removed = catalog.value("SELECT 1 FROM removed WHERE path = ?", os.fsencode(location))
             if not (related or indexed or removed):
                 raise NotFoundError(f"Nothing is indexed at {location}: `cbir status` lists the sources.")
         for location in locations:
             for source in known:
-                if is_within(source.location, location):
+                if inside(source.location, location):
                     _forget(catalog, source)
             catalog.run(f"DELETE FROM files WHERE {AT_OR_BELOW}", *below(location))
             catalog.run(f"DELETE FROM removed WHERE {AT_OR_BELOW}", *below(location))

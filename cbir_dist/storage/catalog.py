@@ -130,10 +130,6 @@ def below(path: str) -> tuple[bytes, bytes, bytes]:
 AT_OR_BELOW = "(path = ? OR (path >= ? AND path < ?))"
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
 @contextmanager
 def storage_errors(layout: Layout) -> Iterator[None]:
     """Turn what the disk and SQLite raise into one line that says what to do."""
