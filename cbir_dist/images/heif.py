@@ -60,10 +60,13 @@ def _pixels(item: Any) -> Image.Image:
 
 
 def _thumbnail(data: bytes, file: Any, frame: Frame, view: View) -> Image.Image | None:
-    """The embedded thumbnail, if it can stand in for the picture. It decodes about 50 times faster."""
+    """The embedded thumbnail, if it can stand in for the picture. It decodes far faster."""
     import pi_heif
 
     if len(file) != 1 or max(file.info["thumbnails"], default=0) < max(view.needed_size(frame)):
+        return None
+    # Cameras store a grid of tiles. libheif usually does not, and its thumbnails merely drop pixels.
+    if not _find(data, b"meta", b"iref", b"dimg"):
         return None
     with suppress(ValueError, EOFError, SyntaxError, RuntimeError, LookupError, struct.error):
         links = _find(data, b"meta", b"iref", b"thmb")

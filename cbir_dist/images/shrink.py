@@ -11,23 +11,32 @@ from cbir_dist.images import color
 from cbir_dist.images.view import Box, Decoded, Size, View
 
 _STRIP_PIXELS = 2**20
+_SLIGHT = 1.15
 
 
 def render(decoded: Decoded, view: View) -> np.ndarray:
     """Upright sRGB pixels.
 
-    Whole blocks are averaged until at most a halving is left, and the rest is interpolated. That
-    comes within a level or two of exact area averaging, in a fifth of its time.
+    Whole blocks are averaged until at most a factor of four is left, and the rest is supersampled. That
+    comes within a level or two of exact area averaging, which is slow at fractional ratios.
     """
     image, size = decoded.image, view.output_size(decoded.frame)
     left, top, right, bottom = decoded.box(view.region)
-    block = math.ceil(max(right - left, bottom - top) / max(size) / 2)
+    block = _block(max(right - left, bottom - top) / max(size), 1 / view.scale(decoded.frame))
     x, y = int(left), int(top)
     reduced = _reduce(image, (x, y, math.ceil(right), math.ceil(bottom)), block)
     box = ((left - x) / block, (top - y) / block, (right - x) / block, (bottom - y) / block)
-    pixels = _interpolate(np.asarray(reduced), box, size)
+    pixels = _resize(np.asarray(reduced), box, size)
     pixels = decoded.frame.upright(color.to_srgb(pixels, reduced.mode, image.info.get("icc_profile")))
     return np.require(pixels, requirements=("C", "W"))
+
+
+def _block(remaining: float, total: float) -> int:
+    """The side of the blocks to average, given how much shrinking is left of the total."""
+    # The step that a JPEG decoder takes comes first in every format, so that all give the same pixels.
+    step = max(step for step in (1, 2, 4, 8) if step <= total + 1e-6)
+    block = max(1, int(step * remaining / total + 1e-6))
+    return block * math.ceil(remaining / block / 4)
 
 
 def _reduce(image: Image.Image, box: tuple[int, int, int, int], block: int) -> Image.Image:
@@ -53,6 +62,14 @@ def _strips(image: Image.Image, box: tuple[int, int, int, int], block: int) -> I
     rows = block * max(1, _STRIP_PIXELS // ((right - left) * block))
     for y in range(top, bottom, rows):
         yield image.crop((left, y, right, min(y + rows, bottom)))
+
+
+def _resize(pixels: np.ndarray, box: Box, size: Size) -> np.ndarray:
+    if max(box[2] - box[0], box[3] - box[1]) < _SLIGHT * max(size):
+        return _interpolate(pixels, box, size)
+    # Beyond a slight reduction, plain interpolation leaves aliasing, which lowers the scores of copies.
+    doubled = _interpolate(pixels, box, (2 * size[0], 2 * size[1]))
+    return cv2.resize(doubled, size, interpolation=cv2.INTER_AREA)
 
 
 def _interpolate(pixels: np.ndarray, box: Box, size: Size) -> np.ndarray:

@@ -32,6 +32,11 @@ def test_heic_is_upright_and_uses_its_thumbnail_only_when_that_is_enough(name, s
     assert decoded_sizes == [source]
 
 
+def test_the_aliased_thumbnail_of_an_untiled_heic_is_not_used(decoded_sizes):
+    assert decode((DATA / "untiled.heic").read_bytes(), 32).rgb.shape == (24, 32, 3)
+    assert decoded_sizes == [(128, 96)]
+
+
 def test_a_heic_region_comes_from_the_full_picture():
     rgb = decode((DATA / "turned.heic").read_bytes(), 320, (100, 50, 200, 150)).rgb
     assert distance(rgb, PHOTO[50:200, 100:300]) < 5
