@@ -105,7 +105,7 @@ def plot(result: dict, path: Path) -> None:
     for name, row in result["methods"].items():
         point = row["images_per_second"], row["map"]
         if row["map"] is not None:
-            color, below = "C3" if name in ("default", "fast") else "0.3", name == "resnet"
+            color, below = "C3" if name in ("default", "fast") else "0.3", name in ("resnet", "fusion")
             axes.scatter(*point, color=color, zorder=2)
             title, offset = _TITLES[name].replace("`", ""), (0, -15 if below else 7)
             axes.annotate(title, point, offset, textcoords="offset points", ha="center", color=color)
