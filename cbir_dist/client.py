@@ -12,8 +12,8 @@ from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 from cbir_dist import wire
-from cbir_dist.errors import ImageError, ReadError, StorageError
-from cbir_dist.queries import ImageLike, Indexed, Level, Options, Palette, Query, SearchCalls
+from cbir_dist.errors import ImageError, ReadError, StorageError, UsageError
+from cbir_dist.queries import MAX_K, ImageLike, Indexed, Level, Options, Palette, Query, SearchCalls
 from cbir_dist.results import Answer, DuplicateGroup, Entry, Status, TreePage
 from cbir_dist.storage.layout import Layout
 
@@ -32,6 +32,8 @@ def connect(url: str, token: str | None = None, timeout: float | None = 60, retr
     `token` may be left out if `url` is the link that `cbir serve` printed. `timeout` is the seconds to
     wait for each answer, and `retries` how often to ask again when the server is busy.
     """
+    if timeout is not None and not 0 < timeout < 1e9:
+        raise UsageError(f"The timeout must be a number of seconds above 0, or None, not {timeout!r}.")
     return Client(url, token, timeout, retries)
 
 
@@ -74,7 +76,8 @@ class Client(SearchCalls):
         for picture, run in groupby(queries, lambda query: not isinstance(query, Indexed | Palette)):
             if picture:
                 for batch in _batches(map(_upload, run), _BATCH):  # type: ignore[arg-type]
-                    answers += self._search(batch, params)
+                    found = zip(batch, self._search(batch, params), strict=True)
+                    answers += [self._own_first(upload, answer, params) for upload, answer in found]
                 continue
             for query in run:
                 if isinstance(query, Indexed):
@@ -123,6 +126,15 @@ class Client(SearchCalls):
             with _naming(name):
                 answers.append(self._get(Answer, "search", params, data))
         return answers
+
+    def _own_first(self, upload: Upload, answer: Answer, params: dict[str, Any]) -> Answer:
+        """Put the query's own file before its copies, as `Index` does. The server never sees its path."""
+        (path, data), hits, k = upload, answer.hits, params["k"]
+        while path and len(hits) == k < MAX_K and all(hit.identical and hit.path != path for hit in hits):
+            k = min(16 * k, MAX_K)
+            hits = self._get(Answer, "search", {**params, "k": k}, data).hits
+        ordered = sorted(hits, key=lambda hit: not (hit.identical and hit.path == path))
+        return replace(answer, hits=tuple(ordered[: params["k"]]))
 
     def _copies_of(self, batch: list[Upload], level: Level) -> Iterator[DuplicateGroup]:
         for group in self._get(list[DuplicateGroup], "duplicates", {"level": level}, _numbered(batch)):

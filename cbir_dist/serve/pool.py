@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _IDLE_CHECK_SECONDS = 2
 _RETRY_SECONDS = 0.2
-_BAN_SECONDS = 600
+_BAN_SECONDS = 60  # short, since a hang may have been the fault of a disk or of Milvus
 _BUSY = "The server is busy: try again in a moment."
 
 
@@ -38,7 +38,8 @@ class Pool:
 
     def __init__(self, ray: Any, settings: Settings, size: int, actor: type = QueryActor) -> None:
         self.size = size
-        self._ray, self._settings, self._class = ray, settings, actor
+        self._ray, self._settings, self._class = ray, settings, ray.remote(actor)
+        self._deaths = ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError
         self._actors: list[Any] = []
         self._workers: list[asyncio.Task[None]] = []
         self._ready: set[int] = set()
@@ -57,13 +58,9 @@ class Pool:
         return len(self._ready)
 
     async def __aenter__(self) -> "Pool":
-        remote = self._ray.remote(self._class)
-        # Ray restarts an actor under its name, so handles that other programs hold stay good.
-        options = {**on_this_node(self._ray), "namespace": NAMESPACE, "max_restarts": -1}
         try:
             for number in range(self.size):
-                name = actor_name(self._settings.index, number)
-                self._actors.append(remote.options(name=name, **options).remote(self._settings))
+                self._actors.append(self._start(number))
             await asyncio.gather(*(self._ask(actor, "ready") for actor in self._actors))
         except BaseException as error:
             await self.__aexit__()
@@ -110,6 +107,14 @@ class Pool:
             if not job.taken.is_set():
                 job.args, job.subject = (), None
 
+    def _start(self, number: int) -> Any:
+        return self._class.options(
+            name=actor_name(self._settings.index, number),
+            namespace=NAMESPACE,
+            max_restarts=-1,  # Ray restarts it under its name, so handles that other programs hold stay good
+            **on_this_node(self._ray),
+        ).remote(self._settings)
+
     async def _work(self, number: int) -> None:
         while True:
             try:
@@ -131,8 +136,9 @@ class Pool:
 
     async def _run(self, number: int, job: _Job) -> Any:
         """If the actor dies, its own replacement tries again: one bad picture never hits two actors."""
-        actor, seconds = self._actors[number], self._settings.query_timeout
+        seconds = self._settings.query_timeout
         for last in (False, True):
+            actor = self._actors[number]
             try:
                 async with asyncio.timeout(seconds) as limit:
                     return await self._ask(actor, job.method, *job.args)
@@ -144,7 +150,7 @@ class Pool:
                 raise self._ban(
                     job, TimedOutError, f"The query was stopped after {seconds:g} s (CBIR_QUERY_TIMEOUT)."
                 ) from None
-            except self._ray.exceptions.RayActorError:
+            except self._deaths:
                 self._lost(number, "died")
             if not last and not await self._revived_within(number, max(seconds, 60)):
                 raise OverloadedError("A query actor is being replaced: try again in a moment.")
@@ -170,7 +176,11 @@ class Pool:
             await asyncio.sleep(_RETRY_SECONDS)
             try:
                 await self._ask(self._actors[number], "ready")
-            except self._ray.exceptions.RayActorError:
+            except self._ray.exceptions.ActorDiedError:
+                # After `ray.kill` Ray does not restart it. If Ray is doing so, the name is still taken.
+                with suppress(self._ray.exceptions.ActorAlreadyExistsError):
+                    self._actors[number] = self._start(number)
+            except self._deaths:
                 pass  # Ray is still starting it
             except Exception as error:
                 log.warning("Query actor %d cannot open the index: %s", number, error)

@@ -35,7 +35,9 @@ def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """Serve until SIGTERM or SIGINT, and finish the requests in flight. `on_ready` gets the link to open."""
     given = settings.token and wire.checked_token(settings.token.get_secret_value())
     token = given or secrets.token_urlsafe(24)
-    settings = settings.model_copy(update={"token": None})  # the actors have no use for it
+    # An outage of Milvus must end a query with its own error, before the actor counts as hung.
+    patience = min(settings.milvus_patience, settings.query_timeout / 3)
+    settings = settings.model_copy(update={"token": None, "milvus_patience": patience})
     size = settings.actors or min(joblib.cpu_count(), _MAX_DEFAULT_ACTORS)
     # Ray would run the actors at the priority of a batch job.
     os.environ.setdefault("RAY_worker_niceness", "0")
