@@ -1,12 +1,15 @@
 """Sharing jobs out among the encoders, with bounded work in flight, and surviving their deaths."""
 
 import itertools
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from cbir_dist import metrics
 from cbir_dist.errors import CbirError, ClusterError
@@ -57,6 +60,7 @@ class Pipeline:
         self._again: deque[Job] = deque()
         self._suspects: deque[Job] = deque()
         self._strikes: Counter[str] = Counter()
+        self._unseen: set[str] = set()
 
     def run(self, jobs: Iterable[Job]) -> Iterator[list[Outcome]]:
         """Yields each job's outcome once. `known` must include a yielded hash by the next step."""
@@ -86,15 +90,15 @@ class Pipeline:
 
     def _deal(self, jobs: Iterator[Job]) -> None:
         hands = self._crew.ready()
+        # A suspect runs by itself, so that a death names its file. A few workers stand by for that.
+        standing_by = set(hands[::-1][: math.ceil(len(self._suspects) / BATCH_FILES)])
         for depth, hand in itertools.product(range(TICKETS_PER_WORKER), hands):
             if len(hand.tickets) > depth or any(ticket.alone for ticket in hand.tickets):
                 continue
-            if self._suspects:
-                # A suspect runs by itself, so that a death names its file.
-                if not hand.tickets:
-                    self._send(hand, [self._suspects.popleft()], alone=True)
-            elif batch := self._batch(jobs):
+            if hand not in standing_by and (batch := self._batch(jobs)):
                 self._send(hand, batch, alone=False)
+            elif self._suspects and not hand.tickets:
+                self._send(hand, [self._suspects.popleft()], alone=True)
 
     def _batch(self, jobs: Iterator[Job]) -> list[Job]:
         spread = len(self._crew.hands) * TICKETS_PER_WORKER
@@ -110,7 +114,7 @@ class Pipeline:
 
     def _send(self, hand: Hand, jobs: list[Job], *, alone: bool) -> None:
         number = next(_numbers)
-        hand.tickets.append(_Ticket(jobs, hand, hand.worker.call("read", number, jobs), number, alone))
+        hand.tickets.append(_Ticket(jobs, hand, hand.call("read", number, jobs), number, alone))
 
     def _step(self, ticket: _Ticket) -> list[Outcome]:
         if ticket.future.exception() is not None:
@@ -143,7 +147,8 @@ class Pipeline:
         if self._model is not None and ticket.wanted:
             self._crew.equip(ticket.hand, self._model)
         method = "sample" if self._model is None else "encode"
-        ticket.future = ticket.hand.worker.call(method, ticket.number, ticket.wanted, self._side)
+        ticket.future = ticket.hand.call(method, ticket.number, ticket.wanted, self._side)
+        ticket.started = time.monotonic()
         return outcomes
 
     def _finish(self, ticket: _Ticket, values: list[Any]) -> list[Outcome]:
@@ -151,7 +156,8 @@ class Pipeline:
             self._crew.made_progress()
         ticket.hand.tickets.remove(ticket)
         outcomes = [
-            Outcome(job, digest, value)
+            # Pixels arrive as views of Ray's object store, which a whole sample would fill.
+            Outcome(job, digest, value.copy() if isinstance(value, np.ndarray) else value)
             for (job, digest), value in zip(self._release(ticket), values, strict=True)
         ]
         faults = {outcome.digest: outcome.value for outcome in outcomes if isinstance(outcome.value, Fault)}
@@ -166,15 +172,14 @@ class Pipeline:
         return claimed
 
     def _lose(self, hand: Hand) -> list[Outcome]:
-        """A worker has failed: its files go round again."""
-        blameless = self._crew.dismiss(hand)
-        metrics.ACTOR_RESTARTS.inc()
+        """A worker has failed: its files go round again, and those that it was working on are suspects."""
+        fatal = self._crew.dismiss(hand)
         outcomes = []
         while hand.tickets:
             ticket = hand.tickets.pop()
             self._again.extend(job for job, _ in ticket.followers)
             for job in ticket.jobs if ticket.digests is None else [job for job, _ in self._release(ticket)]:
-                if blameless:
+                if ticket.future is not fatal:
                     self._again.append(job)
                 elif ticket.alone and (fault := self._verdict(job, ticket)):
                     outcomes.append(Outcome(job, None, fault))
@@ -184,8 +189,9 @@ class Pipeline:
 
     def _verdict(self, job: Job, ticket: _Ticket) -> Fault | None:
         self._strikes[job.path] += 1
-        hung = time.monotonic() - ticket.started >= self._timeout
-        if not hung and self._strikes[job.path] < _STRIKES:
+        hung = time.monotonic() - max(ticket.started, ticket.hand.loaded) >= self._timeout
+        # A node that goes silent looks like a file that hangs.
+        if self._strikes[job.path] < _STRIKES and (self._crew.pool.remote or not hung):
             return None
         what = f"took more than {self._timeout:g} s" if hung else "crashed the encoder"
         if ticket.digests is None:
@@ -200,11 +206,12 @@ class Pipeline:
             read_bytes(job.path, job.span)
         except CbirError:
             return True
-        self._strikes[job.path] += 1
-        if self._strikes[job.path] >= _STRIKES:
+        if job.path in self._unseen:  # once may be a passing fault
             raise ClusterError(
-                f"A worker on {hand.hello.result()} cannot see {job.path} ({fault.reason}), though this machine can: "
-                "give every node the same mounts and credentials, then run the command again."
+                f"A worker on {hand.hello.result()} cannot see {job.path} ({fault.reason.rstrip('.')}), "
+                "though this machine can: give every node the same mounts and credentials, "
+                "then run the command again."
             )
+        self._unseen.add(job.path)
         self._again.append(job)
         return False

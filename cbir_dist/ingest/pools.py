@@ -6,12 +6,13 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+from cbir_dist.errors import ClusterError
 from cbir_dist.ingest.child import ChildWorker, WorkerDiedError
-from cbir_dist.runtime import cores, ray_session
+from cbir_dist.runtime import callers_ray, cores, ray_session
 from cbir_dist.settings import Settings
 
 RAY_FROM = 500  # files: below this, starting and stopping Ray would take longer than the job
-_FILES_PER_CHILD = 24
+_FILES_PER_WORKER = 24
 
 
 class Worker(Protocol):
@@ -42,7 +43,7 @@ class ChildPool:
 
     def __init__(self, settings: Settings, files: int) -> None:
         self._timeout = settings.file_timeout
-        self._size = min(settings.workers or cores(), math.ceil(files / _FILES_PER_CHILD))
+        self._size = _useful(settings.workers or cores(), files)
 
     def size(self) -> int:
         return self._size
@@ -58,20 +59,24 @@ class ChildPool:
 
 
 class RayPool:
-    def __init__(self, ray: Any, settings: Settings, *, remote: bool) -> None:
-        from cbir_dist.ingest.encoder import Encoder
-
+    def __init__(self, ray: Any, settings: Settings, files: int, *, remote: bool) -> None:
         self.remote = remote
         self._ray = ray
         self._settings = settings
+        self._files = files
         # No restarts by Ray: a new actor would lack the model and the bytes that the old one held.
-        self._actors = ray.remote(num_cpus=1, max_restarts=0, scheduling_strategy="SPREAD")(Encoder)
+        self._actors = ray.remote(
+            num_cpus=1, max_restarts=0, scheduling_strategy="SPREAD", enable_task_events=False
+        )(_encoder_class())
 
     def size(self) -> int:
         """It follows the nodes that join and leave."""
-        cpus = max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
-        # A number that the user chose may exceed the cluster: the waiting actors make an autoscaler add nodes.
-        return self._settings.workers or cpus
+        try:
+            cpus = max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
+        except self._ray.exceptions.RayError as error:
+            raise ClusterError("Ray's head node has gone: run the command again when it is back.") from error
+        # The user's number may exceed the cluster: the waiting actors make an autoscaler add nodes.
+        return _useful(self._settings.workers or cpus, self._files)
 
     def spawn(self) -> Worker:
         return _Actor(self._ray, self._actors.remote(self._settings.file_timeout))
@@ -81,6 +86,23 @@ class RayPool:
 
     def died(self, error: BaseException) -> bool:
         return not isinstance(error, self._ray.exceptions.RayTaskError)
+
+
+def _encoder_class() -> type:
+    from importlib.metadata import version
+
+    from cbir_dist.ingest import encoder
+
+    ours = version("cbir-dist")
+
+    class Encoder(encoder.Encoder):  # local, so that this code travels to nodes of any version
+        def hello(self) -> str:
+            # Another version may make other vectors from the same model, and nothing would show it.
+            if (theirs := version("cbir-dist")) != ours:
+                raise RuntimeError(f"{super().hello()} has cbir-dist {theirs}, not {ours}")
+            return super().hello()
+
+    return Encoder
 
 
 class _Actor:
@@ -100,5 +122,11 @@ def open_pool(settings: Settings, files: int) -> Iterator[Pool]:
     if settings.ray_address is None and files < RAY_FROM:
         yield ChildPool(settings, files)
         return
-    with ray_session(settings.ray_address, settings.workers or cores()) as ray:
-        yield RayPool(ray, settings, remote=settings.ray_address is not None or len(ray.nodes()) > 1)
+    remote = settings.ray_address is not None or callers_ray()
+    with ray_session(settings.ray_address, _useful(settings.workers or cores(), files)) as ray:
+        yield RayPool(ray, settings, files, remote=remote)
+
+
+def _useful(workers: int, files: int) -> int:
+    """A worker must encode some files to repay its start."""
+    return max(1, min(workers, math.ceil(files / _FILES_PER_WORKER)))
