@@ -7,33 +7,29 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-# Before gRPC loads: it would log to stderr whenever a process is started beside it.
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_exponential
 
-import grpc
-from pymilvus import MilvusClient, MilvusException
-from tenacity import Retrying, retry_if_exception, stop_before_delay, wait_exponential
-
-from cbir_dist.errors import DamagedError, StorageError
-from cbir_dist.settings import Settings
+from cbir_dist.errors import DamagedError, StorageError, UsageError
+from cbir_dist.settings import EMBEDDED, Settings
+from cbir_dist.storage.driver import MilvusClient, MilvusException, RpcError
+from cbir_dist.storage.failures import DroppedError, Meaning, cause, meaning
 from cbir_dist.storage.layout import Layout
 from cbir_dist.storage.lite import LiteHost
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 CALL_SECONDS = 300
 _CONNECT_SECONDS = 5
-_REFUSED = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
-# The server's codes for not ready, unavailable, out of memory, too many requests and rate limit.
-_PASSING_CODES = {1, 2, 3, 4, 8}
-
-for _name in ("pymilvus", "pymilvus.milvus_client"):
-    logging.getLogger(_name).setLevel(logging.CRITICAL)  # they log, with tracebacks, what they also raise
-
-
-class _DroppedError(MilvusException):
-    """The connection is gone."""
+_QUIET_ATTEMPTS = 6  # about a second
+_EXPLANATIONS = {
+    Meaning.AWAY: "is not available ({}). Nothing is lost: run the command again when it is back.",
+    Meaning.DAMAGED: "has lost data ({}): run `cbir check`.",
+    Meaning.CREDENTIALS: "refused the credentials ({}): check CBIR_MILVUS_TOKEN.",
+    Meaning.CERTIFICATE: "failed TLS ({}): check the URI, CBIR_MILVUS_CA_FILE and CBIR_MILVUS_SERVER_NAME.",
+    Meaning.REJECTED: "rejected a request ({}): check the URI, and the server's limits and log.",
+}
 
 
 class Connection:
@@ -43,6 +39,9 @@ class Connection:
         self.uri = uri
         self._layout = layout
         self._settings = settings
+        # After a move, the server that the index has left must not be shown the new one's token.
+        ours = uri is not None and settings.milvus_uri in (None, EMBEDDED, uri)
+        self._token = settings.milvus_token.get_secret_value() if ours and settings.milvus_token else ""
         self._lite = LiteHost(layout)
         self._client: MilvusClient | None = None
         self._lock = threading.Lock()
@@ -51,17 +50,23 @@ class Connection:
         """Run `action`, again and with back-off while Milvus is away. It must be safe to repeat."""
         if self.uri is None:
             patience = CALL_SECONDS
-        elif patience is None:
+        elif patience is None or patience > self._settings.milvus_patience:
             patience = self._settings.milvus_patience
+
+        def warn(state: RetryCallState) -> None:
+            if self.uri is not None and state.attempt_number == _QUIET_ATTEMPTS:
+                log.warning("Waiting up to %g s for Milvus at %s.", patience, self.uri)
+
         retrying = Retrying(
-            retry=retry_if_exception(self._may_pass),
+            retry=retry_if_exception(lambda error: self._meaning(error) is Meaning.AWAY),
             wait=wait_exponential(multiplier=0.02, max=5),
             stop=stop_before_delay(patience),
+            before_sleep=warn,
             reraise=True,
         )
         try:
             return retrying(self._attempt, action)
-        except (MilvusException, grpc.RpcError) as error:
+        except (MilvusException, RpcError) as error:
             raise self._explain(error) from error
 
     def close(self) -> None:
@@ -73,12 +78,12 @@ class Connection:
             client = self._client = self._client or self._connect()
         try:
             return action(client)
-        except (_DroppedError, grpc.RpcError):
+        except (DroppedError, RpcError):
             self._forget(client)
             raise
         except MilvusException as error:
             if self._client is not client:  # another thread closed it under us
-                raise _DroppedError(message=error.message) from error
+                raise DroppedError(message=error.message) from error
             raise
 
     def _connect(self) -> MilvusClient:
@@ -88,56 +93,45 @@ class Connection:
         if self.uri is None:
             options["grpc_options"]["grpc.keepalive_time_ms"] = 2**31 - 1  # Lite hangs up on pings
         else:
-            options["token"] = settings.milvus_token.get_secret_value() if settings.milvus_token else ""
+            options["token"] = self._token
             if settings.milvus_ca_file:
+                if not (
+                    os.path.isfile(settings.milvus_ca_file) and os.access(settings.milvus_ca_file, os.R_OK)
+                ):
+                    raise UsageError(f"Cannot read {settings.milvus_ca_file}: check CBIR_MILVUS_CA_FILE.")
                 options |= {"secure": True, "server_pem_path": str(settings.milvus_ca_file)}
             if settings.milvus_server_name:
                 options["server_name"] = settings.milvus_server_name
-        client = MilvusClient(
-            self.uri or self._lite.uri(), dedicated=True, timeout=_CONNECT_SECONDS, **options
-        )
+        uri = self.uri or self._lite.uri()
+        try:
+            client = MilvusClient(uri, dedicated=True, timeout=_CONNECT_SECONDS, **options)
+        except ValueError as error:
+            raise UsageError(f"Bad Milvus URI {uri} ({error}): write it as http://HOST:19530.") from None
         # pymilvus would keep dialling a dead socket, where we must take Lite over instead.
         client._get_connection()._on_rpc_error = _stop_retrying
         return client
 
-    def _forget(self, client: MilvusClient | None) -> None:
+    def _forget(self, client: Any) -> None:
         with self._lock:
             if client is not None and self._client is client:
                 self._client = None
                 with suppress(MilvusException):
                     client.close()
 
-    def _may_pass(self, error: BaseException) -> bool:
-        if _refused(error):
-            return False
-        if isinstance(error, _DroppedError | grpc.RpcError):
-            return True
-        if not isinstance(error, MilvusException):
-            return False
-        return "Fail connecting" in error.message or (self.uri is not None and error.code in _PASSING_CODES)
+    def _meaning(self, error: BaseException) -> Meaning:
+        return meaning(error, embedded=self.uri is None)
 
-    def _explain(self, error: MilvusException | grpc.RpcError) -> StorageError:
-        text = str(error.message if isinstance(error, MilvusException) else error.details())
-        cause = " ".join(text.split())[:200]
+    def _explain(self, error: BaseException) -> StorageError:
+        why = (cause(error).replace(self._token, "...") if self._token else cause(error))[:300]
         if self.uri is None:
             self._layout.need_room()
-            return DamagedError(f"Milvus cannot use {self._layout.milvus} ({cause}): run `cbir check`.")
-        if _refused(error):
-            return StorageError(f"Milvus at {self.uri} refused the credentials: check CBIR_MILVUS_TOKEN.")
-        if self._may_pass(error):
-            return StorageError(
-                f"Milvus at {self.uri} does not answer ({cause}). Nothing is lost: "
-                "run the command again when it is back."
-            )
-        return DamagedError(f"Milvus at {self.uri} failed ({cause}): run `cbir check`.")
+            return DamagedError(f"Milvus cannot use {self._layout.milvus} ({why}): run `cbir check`.")
+        found = self._meaning(error)
+        kind = DamagedError if found is Meaning.DAMAGED else StorageError
+        return kind(f"Milvus at {self.uri} {_EXPLANATIONS[found].format(why)}")
 
 
 def _stop_retrying(error: Exception) -> bool:
-    if isinstance(error, grpc.RpcError):
-        raise _DroppedError(message=str(error.details())) from error
+    if isinstance(error, RpcError):
+        raise DroppedError(message=str(error.details())) from error
     return False
-
-
-def _refused(error: BaseException) -> bool:
-    causes = (error, error.__cause__, error.__context__)
-    return any(isinstance(cause, grpc.RpcError) and cause.code() in _REFUSED for cause in causes)

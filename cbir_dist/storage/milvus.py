@@ -1,15 +1,16 @@
 """Vectors in Milvus: a collection per space, a partition per cluster. It all derives from the catalog."""
 
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
-from pymilvus import DataType, MilvusClient
 
 from cbir_dist.errors import DamagedError
 from cbir_dist.settings import Settings
-from cbir_dist.storage.connection import CALL_SECONDS, Connection
+from cbir_dist.storage.connection import CALL_SECONDS, Connection, T
+from cbir_dist.storage.driver import DataType, MilvusClient, MilvusException
+from cbir_dist.storage.failures import not_loaded
 from cbir_dist.storage.layout import Layout
 from cbir_dist.storage.tree import split_keys
 
@@ -48,9 +49,24 @@ class VectorStore:
                 index = client.prepare_index_params()
                 index.add_index("vector", **_SERVER_INDEX)
                 client.create_index(name, index, timeout=CALL_SECONDS)
-                client.load_collection(name, timeout=CALL_SECONDS)
+                # Not waited for: it takes seconds, and only reads need it.
+                client.load_collection(name, timeout=CALL_SECONDS, _async=True)
 
         self._call(action)
+
+    def _read(self, name: str, action: Callable[[MilvusClient], T], patience: float | None = None) -> T:
+        """A server reads only what it has loaded, and anyone may release a collection."""
+
+        def loaded(client: MilvusClient) -> T:
+            try:
+                return action(client)
+            except MilvusException as error:
+                if self.uri is None or not not_loaded(error):
+                    raise
+            client.load_collection(name, timeout=CALL_SECONDS)
+            return action(client)
+
+        return self._call(loaded, patience)
 
     def put(self, name: str, keys: np.ndarray, vectors: np.ndarray) -> None:
         """Write rows, each to the partition that its key names."""
@@ -81,10 +97,11 @@ class VectorStore:
             self._call(lambda client: client.flush(name, timeout=CALL_SECONDS))
         else:
             # A server rations flushes and needs none. A strong read waits until it has caught up.
-            self._call(
+            self._read(
+                name,
                 lambda client: client.query(
                     name, filter="key == -1", consistency_level="Strong", timeout=CALL_SECONDS
-                )
+                ),
             )
 
     def search(
@@ -98,7 +115,8 @@ class VectorStore:
         partitions = None if clusters is None else [_partition(cluster) for cluster in clusters]
 
         def ask(block: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-            found = self._call(
+            found = self._read(
+                name,
                 lambda client: client.search(
                     name,
                     list(block),
@@ -120,11 +138,9 @@ class VectorStore:
         """Rows in the collection. This also brings it into memory."""
 
         def action(client: MilvusClient) -> int:
-            if self.uri is not None:
-                client.load_collection(name, timeout=CALL_SECONDS)
             return int(client.query(name, output_fields=["count(*)"], timeout=CALL_SECONDS)[0]["count(*)"])
 
-        return self._call(action, _SHORT_PATIENCE if hurry else None)
+        return self._read(name, action, _SHORT_PATIENCE if hurry else None)
 
     def expect(self, name: str, rows: int, *, hurry: bool = False) -> None:
         """Raise DamagedError if rows are gone: Lite passes over a lost file in silence."""
@@ -139,10 +155,11 @@ class VectorStore:
         return found
 
     def _get(self, name: str, partition: str, ids: list[int]) -> dict[int, np.ndarray]:
-        rows = self._call(
+        rows = self._read(
+            name,
             lambda client: client.get(
                 name, ids, output_fields=["vector"], partition_names=[partition], timeout=CALL_SECONDS
-            )
+            ),
         )
         return {row["key"]: np.asarray(row["vector"], np.float32) for row in rows}
 
