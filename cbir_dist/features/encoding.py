@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-THUMBNAIL_SIDE = 32
+THUMBNAIL_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,18 @@ class Encoding:
     colors: bytes
 
 
+def pack_thumbnail(grey: np.ndarray) -> bytes:
+    """The whole frame, squeezed to a small square, as a JPEG of about 1.7 KB."""
+    import cv2
+
+    small = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_OPTIMIZE, 1])[
+        1
+    ].tobytes()
+
+
 def unpack_thumbnail(thumbnail: bytes) -> np.ndarray:
-    """The whole frame in grey, squeezed to a square: uint8 of shape (32, 32)."""
-    return np.frombuffer(thumbnail, np.uint8).reshape(THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    """Grey uint8 of shape (64, 64)."""
+    import cv2
+
+    return np.asarray(cv2.imdecode(np.frombuffer(thumbnail, np.uint8), cv2.IMREAD_GRAYSCALE))

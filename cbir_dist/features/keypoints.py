@@ -13,12 +13,12 @@ _SMALL = 320  # A picture with a shorter longest side is enlarged, by at most _Z
 _ZOOM = 2.5
 _STEPS = 3  # Scales in an octave.
 _SIGMAS = 1.0 * 2 ** (np.arange(_STEPS + 2) / _STEPS)
-_FAINTEST = 0.5
-_SCALE_BIAS = 1.0
+_FAINTEST = 0.1
+_SCALE_BIAS = 0.5
 _PATCH = 16
-_SPACING = 1.0  # Between a patch's samples, in units of the keypoint's scale.
+_SPACING = 0.9  # Between a patch's samples, in units of the keypoint's scale.
 _COMPASS = 11
-_COMPASS_SPACING = 0.9
+_COMPASS_SPACING = 0.8
 _BLUR_BELOW = 1
 
 

@@ -12,7 +12,6 @@ from cbir_dist.features.kernel import kernel
 from cbir_dist.features.sparse import lasso, learn_dictionary
 
 SIDE = 256
-PIXELS = 200_000
 HIDDEN = 60
 DECAY = 3e-3
 ATOMS = 250
@@ -44,9 +43,12 @@ class Lcf(Feature):
     """The paper's 23,000 values: for each of 92 regions, the largest code of each of 250 atoms.
 
     A pixel's code depends on its colour alone, so `fit` solves the lasso once for each colour, at
-    6 bits a channel, and `transform` looks codes up in that 2 MB table.
+    `bits` bits a channel, and `transform` looks codes up in that table (2 MB at 6 bits).
     """
 
+    pixels: int = 200_000
+    """How many to learn from."""
+    bits: int = 6
     learned = ("mean", "deviation", "weights", "bias", "dictionary", "table", "step")
 
     @property
@@ -66,15 +68,16 @@ class Lcf(Feature):
 
     def learn(self, sample: Sequence[Frame]) -> None:
         rng = np.random.default_rng(0)
-        each = -(-PIXELS // len(sample))
+        each = -(-self.pixels // len(sample))
         planes = (np.reshape(equalised(frame.rgb), (3, -1)) for frame in sample)
         pixels = np.vstack([plane[:, rng.integers(SIDE * SIDE, size=each)].T for plane in planes])
-        pixels = pixels[rng.permutation(len(pixels))[:PIXELS]]
+        pixels = pixels[rng.permutation(len(pixels))[: self.pixels]]
         self.mean, self.deviation = pixels.mean(0), np.maximum(pixels.std(0), 1.0)
         self.weights, self.bias = _auto_encoder((pixels - self.mean) / self.deviation, rng)
         self.dictionary = learn_dictionary(self._in_span(pixels), ATOMS, SPARSITY, rng) @ self._span().T
 
-        chosen, values = self._sparse_codes(np.indices((64, 64, 64)).reshape(3, -1).T * 4 + 1.5)
+        colors = (np.indices((2**self.bits,) * 3).reshape(3, -1).T + 0.5) * 2 ** (8 - self.bits) - 0.5
+        chosen, values = self._sparse_codes(colors)
         self.step = np.array([max(values.max(), 1e-6) / 255], np.float32)
         levels = np.rint(np.maximum(values, 0) / self.step)
         self.table = read_only(np.stack([chosen, levels], axis=2).astype(np.uint8).reshape(-1, 8))
@@ -82,7 +85,8 @@ class Lcf(Feature):
     def describe(self, frame: Frame) -> np.ndarray:
         cells = np.zeros((CELLS, CELLS, 256), np.uint8)
         pooled = np.zeros((len(REGIONS), 256), np.uint8)
-        _pool(*equalised(frame.rgb), self.table, REGIONS, cells, pooled)
+        red, green, blue = (plane >> (8 - self.bits) for plane in equalised(frame.rgb))
+        _pool(red, green, blue, self.bits, self.table, REGIONS, cells, pooled)
         return (pooled[:, :ATOMS] * self.step).ravel()
 
     def _span(self) -> np.ndarray:
@@ -95,6 +99,12 @@ class Lcf(Feature):
 
     def _sparse_codes(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return lasso(self._in_span(pixels), self.dictionary @ self._span(), SPARSITY)
+
+
+def without_position(rows: np.ndarray) -> np.ndarray:
+    """LCF rows (n, 23000) to (n, 250): the root of each atom's mean over the 64 smallest regions."""
+    smallest = (SIDE // REGION_SIDES[0]) ** 2
+    return np.sqrt(rows[:, : smallest * ATOMS].reshape(len(rows), smallest, ATOMS).mean(1))
 
 
 def _auto_encoder(pixels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -125,6 +135,7 @@ def _pool(
     red: np.ndarray,
     green: np.ndarray,
     blue: np.ndarray,
+    bits: int,
     table: np.ndarray,
     regions: np.ndarray,
     cells: np.ndarray,
@@ -133,7 +144,7 @@ def _pool(
     """Max-pool pixels into cells, then cells into regions: every region is made of whole cells."""
     for y in range(SIDE):
         for x in range(SIDE):
-            color = np.uint32((red[y, x] >> 2 << 12) + (green[y, x] >> 2 << 6) + (blue[y, x] >> 2))
+            color = np.uint32((((red[y, x] << bits) + green[y, x]) << bits) + blue[y, x])
             row, column = y // CELL, x // CELL
             for slot in range(4):
                 atom = table[color, 2 * slot]

@@ -1,10 +1,9 @@
 """A recipe with all that it has learned from a collection."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -14,12 +13,14 @@ from cbir_dist.features.base import Feature, Frame, Learned
 from cbir_dist.features.codes import KeypointCoder
 from cbir_dist.features.dense import DenseVlad
 from cbir_dist.features.dino import Dino
-from cbir_dist.features.encoding import THUMBNAIL_SIDE, Encoding
+from cbir_dist.features.encoding import Encoding, pack_thumbnail
 from cbir_dist.features.filler import filler
 from cbir_dist.features.hsv import HsvHistogram
-from cbir_dist.features.lcf import Lcf
+from cbir_dist.features.keypoints import Keypoints
+from cbir_dist.features.lcf import Lcf, without_position
+from cbir_dist.features.patches import ColorVlad
 from cbir_dist.features.pca import Fusion
-from cbir_dist.features.recipe import Recipe
+from cbir_dist.features.recipe import POOLED_LCF, Recipe
 from cbir_dist.features.vlad import KeypointVlad
 from cbir_dist.features.words import BagOfWords
 
@@ -29,11 +30,13 @@ FEATURES: dict[str, Callable[..., Feature]] = {
     "bow": BagOfWords,
     "dense": DenseVlad,
     "keypoint": KeypointVlad,
+    "color": ColorVlad,
     "dino": Dino,
 }
 
 _FEWEST = 32  # A smaller sample is filled out with generated pictures.
-_VOCABULARY_PICTURES = 250
+_VOCABULARY_PICTURES = 200
+_PICTURES_PER_AXIS = 6
 _BATCH = 16
 
 
@@ -55,11 +58,12 @@ class Model:
         if not len(images):
             raise UsageError("A model needs at least one picture to learn from.")
         model = cls(recipe)
-        sample = [*images, *map(filler, range(_FEWEST - len(images)))]
+        pictures = [*images, *map(filler, range(_FEWEST - len(images)))]
+        sample = [pictures[i] for i in np.random.default_rng(0).permutation(len(pictures))]
+        first = [model.frame(image) for image in sample[:_VOCABULARY_PICTURES]]
         with ThreadPoolExecutor(threads) as pool, threadpool_limits(1):
-            model._learn_features(sample, pool)
-            rows = model._describe_sample(sample, pool)
-            list(pool.map(lambda fusion: fusion.fit(rows), model._fusions.values()))
+            model._learn_features(first, pool)
+            model._learn_spaces([*first, *sample[len(first) :]], pool)
         return model
 
     @classmethod
@@ -82,6 +86,8 @@ class Model:
 
     def encode(self, images: Sequence[np.ndarray]) -> list[Encoding]:
         """All that an index stores of these RGB working images."""
+        if not len(images):
+            return []
         frames = [self.frame(image) for image in images]
         vectors = self.vectors(frames, list(self._fusions))
         return [
@@ -91,50 +97,72 @@ class Model:
                     "palette": palette.palette_vector(frame.rgb),
                 },
                 self.keypoints(frame),
-                _thumbnail(frame),
+                pack_thumbnail(frame.grey),
                 palette.main_colors(frame.rgb),
             )
             for i, frame in enumerate(frames)
         ]
 
-    def frame(self, image: np.ndarray) -> Frame:
-        return Frame(image, self.recipe.keypoints)
+    def frame(self, image: np.ndarray | Frame) -> Frame:
+        return image if isinstance(image, Frame) else Frame(image, self.recipe.keypoints)
 
     def vectors(self, frames: Sequence[Frame], spaces: Sequence[str]) -> dict[str, np.ndarray]:
         """Unit rows in each of these learned spaces, at the cost of their features alone."""
-        names = {name for space in spaces for name in self._fusions[space].weights}
-        rows = {name: self.features[name].transform(frames) for name in names}
+        rows = self._describe(frames, spaces)
         return {space: self._fusions[space].transform(rows) for space in spaces}
 
     def keypoints(self, frame: Frame) -> bytes:
         return self._coder.pack(frame.keypoints) if self._coder else b""
 
+    def shapes(self, keypoints: Keypoints, parts: Iterable[np.ndarray]) -> np.ndarray:
+        """A row in the shape space for each mask over the keypoints; none if that space needs pixels too."""
+        vlad = self.features.get("keypoint")
+        if not isinstance(vlad, KeypointVlad) or list(self._fusions["shape"].weights) != ["keypoint"]:
+            return np.empty((0, self.spaces["shape"]), np.float32)
+        residuals, words = vlad.residuals(keypoints.descriptors)
+        rows = np.stack([vlad.aggregate(residuals[part], words[part]) for part in parts])
+        return self._fusions["shape"].transform({"keypoint": rows})
+
     def _parts(self) -> dict[str, Learned]:
         spaces = {f"space-{name}": fusion for name, fusion in self._fusions.items()}
         return {**self.features, **spaces, **({"codes": self._coder} if self._coder else {})}
 
-    def _learn_features(self, sample: Sequence[np.ndarray], pool: ThreadPoolExecutor) -> None:
-        chosen = np.random.default_rng(0).permutation(len(sample))[:_VOCABULARY_PICTURES]
-        frames = [self.frame(sample[i]) for i in chosen]
+    def _describe(self, frames: Sequence[Frame], spaces: Iterable[str]) -> dict[str, np.ndarray]:
+        names = set().union(*(self.recipe.spaces[space].features for space in spaces))
+        rows = {name: self.features[name].transform(frames) for name in names}
+        if "lcf" in rows:
+            rows[POOLED_LCF] = without_position(rows["lcf"])
+        return rows
+
+    def _learn_features(self, frames: Sequence[Frame], pool: ThreadPoolExecutor) -> None:
         parts: list[Feature | KeypointCoder] = [*self.features.values()]
         if self._coder:
             list(pool.map(lambda frame: frame.keypoints, frames))
             parts.append(self._coder)
         list(pool.map(lambda part: part.fit(frames), parts))
 
-    def _describe_sample(
-        self, sample: Sequence[np.ndarray], pool: ThreadPoolExecutor
-    ) -> dict[str, np.ndarray]:
-        rows = {name: np.empty((len(sample), f.dimensions), np.float32) for name, f in self.features.items()}
+    def _learn_spaces(self, sample: Sequence[np.ndarray | Frame], pool: ThreadPoolExecutor) -> None:
+        # A short vector needs fewer pictures, which matters for the 23,000 values of LCF.
+        spaces = self.recipe.spaces
+        needs = {name: max(_PICTURES_PER_AXIS * space.dimensions, 768) for name, space in spaces.items()}
+        rows = {
+            name: np.empty(
+                (min(len(sample), max(needs[s] for s in spaces if name in spaces[s].weights)), row.size),
+                np.float32,
+            )
+            for name, row in self._describe([self.frame(sample[0])], spaces).items()
+            if any(name in space.weights for space in spaces.values())
+        }
 
         def describe(start: int) -> None:
             frames = [self.frame(image) for image in sample[start : start + _BATCH]]
-            for name, feature in self.features.items():
-                rows[name][start : start + _BATCH] = feature.transform(frames)
+            for name, found in self._describe(frames, [s for s in spaces if start < needs[s]]).items():
+                if name in rows:
+                    place = rows[name][start : start + _BATCH]
+                    place[:] = found[: len(place)]
+
+        def fit(space: str) -> None:
+            self._fusions[space].fit({name: rows[name][: needs[space]] for name in spaces[space].weights})
 
         list(pool.map(describe, range(0, len(sample), _BATCH)))
-        return rows
-
-
-def _thumbnail(frame: Frame) -> bytes:
-    return cv2.resize(frame.grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA).tobytes()
+        list(pool.map(fit, spaces))

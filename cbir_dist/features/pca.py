@@ -24,10 +24,15 @@ class Pca(Learned):
     learned = ("offset", "axes")
 
     def fit(self, rows: np.ndarray) -> Self:
-        count, width = rows.shape
+        return self.fit_in_place(np.array(rows, np.float32))
+
+    def fit_in_place(self, rows: np.ndarray) -> Self:
+        """As `fit`, for float32 rows that may be overwritten."""
+        width = rows.shape[1]
         size = min(self.dimensions, width)
         mean = rows.mean(0, dtype=np.float64).astype(np.float32)
-        energies, axes = _principal_axes(np.asarray(rows, np.float32) - mean, size)
+        rows -= mean
+        energies, axes = _principal_axes(rows, size)
         gains = (1 + energies / energies[-1]) ** -self.whiten * 2**self.whiten if len(energies) else energies
         spare = size - len(energies)
         random = np.random.default_rng(0).standard_normal((width, spare), np.float32)
@@ -50,26 +55,42 @@ def _principal_axes(centred: np.ndarray, most: int) -> tuple[np.ndarray, np.ndar
 
 
 class Fusion(Learned):
-    """Centres each named feature, scales it to the square root of its weight, joins them and applies PCA."""
+    """Centres each named feature, scales it to the square root of its weight, joins them and applies PCA.
 
-    learned = ("mean", "offset", "axes")
+    The axes are kept as 8-bit numbers with a step for each row: a query reads them all.
+    """
+
+    learned = ("mean", "offset", "axes", "steps")
 
     def __init__(self, weights: Mapping[str, float], dimensions: int, whiten: float = 0.0) -> None:
         self.weights = dict(weights)
-        self._pca = Pca(dimensions, whiten)
+        self.dimensions = dimensions
+        self.whiten = whiten
 
     def fit(self, features: Mapping[str, np.ndarray]) -> Self:
         self.mean = np.concatenate([features[name].mean(0) for name in self.weights])
-        self._pca.fit(self._join(features))
-        self.offset, self.axes = self._pca.offset, self._pca.axes
+        joined = self._join(features)
+        centre = joined.mean(0, keepdims=True)
+        axes = Pca(self.dimensions, self.whiten).fit_in_place(joined).axes
+        self.steps = np.maximum(np.abs(axes).max(1), 1e-12) / 127
+        self.axes = np.rint(axes / self.steps[:, None]).astype(np.int8, order="C")
+        self.offset = self._project(centre)[0]
         return self
 
     def transform(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
         """Unit rows, from an array (n, d) for each feature."""
-        rows = self._join(features) @ self.axes - self.offset
+        rows = self._project(self._join(features)) - self.offset
         # A picture right at the mean has no direction of its own.
         rows[:, 0] += 1e-9
         return unit(rows)
+
+    def _project(self, joined: np.ndarray) -> np.ndarray:
+        scaled, rows = joined * self.steps, np.zeros((len(joined), self.axes.shape[1]), np.float32)
+        # Blocks of this size are still in the cache when they are multiplied.
+        block = 2**16 // self.axes.shape[1]
+        for start in range(0, len(self.axes), block):
+            rows += scaled[:, start : start + block] @ self.axes[start : start + block].astype(np.float32)
+        return rows
 
     def _join(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
         joined = np.hstack([features[name] for name in self.weights], dtype=np.float32)

@@ -20,12 +20,16 @@ _POWER = (1.0, 0.1, 1)
 _WORDS = (64, 1, 256)
 _FEATURES: dict[str, Rules] = {
     "hsv": {"power": _POWER},
-    "lcf": {},
+    "lcf": {"pixels": (200_000, 1000, 1_000_000), "bits": (6, 3, 7)},
     "bow": {"words": (1000, 2, 4096), "power": _POWER},
     "dense": {"words": _WORDS, "depth": (48, 2, 128), "side": (256, 32, 1024), "scales": (3, 1, 6)},
     "keypoint": {"words": _WORDS, "depth": (48, 2, 128)},
+    "color": {"words": _WORDS, "depth": (16, 2, 24)},
     "dino": {"model": ("facebook/dinov2-small", None, None), "side": (224, 56, 518)},
 }
+POOLED_LCF = "lcf-pooled"
+"""A name to give a weight to: the `lcf` feature, pooled over the whole picture."""
+_WEIGHTED = (*_FEATURES, POOLED_LCF)
 _NEED_KEYPOINTS = ("bow", "keypoint")
 
 
@@ -36,6 +40,10 @@ class Space:
     dimensions: int
     whiten: float
     weights: dict[str, float]
+
+    @property
+    def features(self) -> set[str]:
+        return {"lcf" if name == POOLED_LCF else name for name in self.weights}
 
 
 @dataclass(frozen=True)
@@ -109,7 +117,7 @@ def _parse(name: str, table: dict[str, Any]) -> Recipe:
         raise UsageError("spaces.shape needs keypoints: set keypoints = 500, say.")
     spaces = {key: _space(given.get(key, {}), default, f"spaces.{key}.") for key, default in defaults.items()}
 
-    used = sorted({feature for space in spaces.values() for feature in space.weights})
+    used = sorted({feature for space in spaces.values() for feature in space.features})
     options = _table(table.get("features", {}), tuple(_FEATURES), "features.")
     if unused := sorted(set(options) - set(used)):
         raise UsageError(f"no space uses features.{unused[0]}: give it a weight, or leave it out.")
@@ -121,9 +129,9 @@ def _parse(name: str, table: dict[str, Any]) -> Recipe:
 
 def _space(table: Any, default: dict[str, Any], where: str) -> Space:
     settings = _settings(table, _SPACE, where, ("weights",))
-    weights = _table({**default, **table}.get("weights", {}), tuple(_FEATURES), f"{where}weights.")
+    weights = _table({**default, **table}.get("weights", {}), _WEIGHTED, f"{where}weights.")
     if not weights:
-        raise UsageError(f"{where}weights must name at least one of: {', '.join(_FEATURES)}.")
+        raise UsageError(f"{where}weights must name at least one of: {', '.join(_WEIGHTED)}.")
     return Space(
         **settings, weights=_settings(weights, dict.fromkeys(sorted(weights), _WEIGHT), f"{where}weights.")
     )

@@ -1,17 +1,36 @@
 """The search policy: shortlists, the geometric check, and the order of the hits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
+from cbir_dist.features.base import Frame
 from cbir_dist.features.codes import unpack_keypoints
 from cbir_dist.features.encoding import Encoding
 from cbir_dist.features.model import Model
 from cbir_dist.queries import Options
 from cbir_dist.results import Point
-from cbir_dist.search.geometry import match
+from cbir_dist.search.diffusion import diffuse
+from cbir_dist.search.geometry import Match, match
+
+_SHORTLIST = 100  # Nearest in the space searched. These are re-ranked.
+_CHECKED = 25  # Of those, the first that get the geometric check.
+_BY_SHAPE = 20  # Nearest in the colour-free space. All are checked.
+
+# A closer look, for a query that nothing confirmed: what is sought may fill only a part of it.
+_CLOSER_KEYPOINTS = 2.4  # Times the recipe's number.
+_CLOSER_CHECKED = 50
+_BY_WINDOW = 10
+_WINDOW_CENTRES = np.array([(0.5, 0.5), (0.3, 0.3), (0.7, 0.3), (0.3, 0.7), (0.7, 0.7)])
+_WINDOW_SIDE = 0.6
+
+_CHANCE_EVIDENCE = 1.5  # Unrelated pictures often reach this.
+_EVIDENCE_WORTH = 0.06  # In cosine, for each unit above that.
+_DIFFUSED_SHARE = 0.7
+_UNVERIFIED_SCALE = 0.8  # Keeps every unverified score under 0.5.
+_COPY_COSINE = 0.9  # Above this, a picture needs no support from its neighbours.
 
 
 class Shelf(Protocol):
@@ -38,36 +57,122 @@ class Ranked:
     """The matching region of a verified hit, as fractions of its width and height."""
 
 
+@dataclass
+class _Search:
+    """One query, and what has been found for it so far."""
+
+    source: Frame | Encoding
+    vector: np.ndarray
+    nearest: list[int]
+    matches: dict[int, Match] = field(default_factory=dict)
+
+    def check(self, shelf: Shelf, keypoints: bytes, ids: list[int]) -> None:
+        own, ids = unpack_keypoints(keypoints), list(dict.fromkeys(ids))
+        if own.points.size and ids:
+            self.matches |= {id: match(own, blob) for id, blob in zip(ids, shelf.keypoints(ids), strict=True)}
+
+
 def rank(
     model: Model, shelf: Shelf, queries: Sequence[np.ndarray | Encoding], options: Options
 ) -> list[list[Ranked]]:
     """The best `options.k` hits for each RGB working image or stored encoding."""
     if not len(queries):
         return []
-    encodings = [q if isinstance(q, Encoding) else model.encode([q])[0] for q in queries]
-    vectors = np.stack([e.vectors[options.by] for e in encodings]).astype(np.float32)
-    if not (options.verify and model.recipe.has_keypoints):
-        found = [] if options.verified_only else shelf.nearest(options.by, vectors, options.k)
-        return [
-            [Ranked(int(i), min(float(c), 1), min(float(c), 1)) for i, c in zip(*f, strict=True)]
-            for f in found
-        ] or [[] for _ in queries]
-    near = shelf.nearest(options.by, vectors, max(options.k, 30))
-    alike = shelf.nearest("shape", np.stack([e.vectors["shape"] for e in encodings]).astype(np.float32), 20)
-    answers = []
-    for encoding, vector, (ids, _), (more, _) in zip(encodings, vectors, near, alike, strict=True):
-        wanted = list(dict.fromkeys([*ids.tolist(), *more.tolist()]))
-        hits, own = [], unpack_keypoints(encoding.keypoints)
-        cosines = np.minimum(shelf.vectors(options.by, wanted) @ vector, 1).tolist() if wanted else []
-        for id, cosine, blob in zip(wanted, cosines, shelf.keypoints(wanted), strict=True):
-            m = match(own, blob)
-            if m.verified:
-                hits.append(
-                    Ranked(
-                        id, 0.5 + 0.5 * m.evidence / (m.evidence + 30), cosine, True, m.inliers, m.outline()
-                    )
-                )
-            elif not options.verified_only:
-                hits.append(Ranked(id, 0.25 + cosine / 4, cosine))
-        answers.append(sorted(hits, key=lambda hit: -hit.score)[: options.k])
-    return answers
+    sources = [query if isinstance(query, Encoding) else model.frame(query) for query in queries]
+    vectors = _vectors(model, sources, options.by)
+    if not options.verify:
+        return [_plain(*found) for found in shelf.nearest(options.by, vectors, options.k)]
+
+    found = shelf.nearest(options.by, vectors, max(options.k, _SHORTLIST))
+    searches = [_Search(s, v, ids.tolist()) for s, v, (ids, _) in zip(sources, vectors, found, strict=True)]
+    if model.recipe.has_keypoints:
+        alike = shelf.nearest("shape", _vectors(model, sources, "shape"), _BY_SHAPE)
+        for search, (ids, _) in zip(searches, alike, strict=True):
+            source = search.source
+            keypoints = source.keypoints if isinstance(source, Encoding) else model.keypoints(source)
+            search.check(shelf, keypoints, search.nearest[:_CHECKED] + ids.tolist())
+            _check_on(shelf, search, keypoints, options.k)
+        _look_closer(model, shelf, [s for s in searches if not any(m.verified for m in s.matches.values())])
+    return [_hits(shelf, search, options, model.recipe.has_keypoints) for search in searches]
+
+
+def _vectors(model: Model, sources: Sequence[Frame | Encoding], space: str) -> np.ndarray:
+    frames = [source for source in sources if isinstance(source, Frame)]
+    fresh = iter(model.vectors(frames, [space])[space] if frames else ())
+    return np.array([next(fresh) if isinstance(s, Frame) else s.vectors[space] for s in sources], np.float32)
+
+
+def _plain(ids: np.ndarray, cosines: np.ndarray) -> list[Ranked]:
+    return [Ranked(id, c, c) for id, c in zip(ids.tolist(), cosines.clip(-1, 1).tolist(), strict=True)]
+
+
+def _check_on(shelf: Shelf, search: _Search, keypoints: bytes, k: int) -> None:
+    """Go on down the list for as long as it keeps verifying: a photo may have hundreds of copies."""
+    for start in range(_CHECKED, len(search.nearest), _CHECKED):
+        last = (search.matches.get(id) for id in search.nearest[start - _CHECKED // 2 : start])
+        if start >= 2 * k or not any(found and found.verified for found in last):
+            return
+        search.check(shelf, keypoints, search.nearest[start : start + _CHECKED])
+
+
+def _look_closer(model: Model, shelf: Shelf, searches: list[_Search]) -> None:
+    """Search again with more keypoints, and by the shape of five overlapping windows."""
+    count = round(model.recipe.keypoints * _CLOSER_KEYPOINTS)
+    closer = [(s, Frame(s.source.rgb, count)) for s in searches if isinstance(s.source, Frame) and s.matches]
+    if not closer:
+        return
+    windows = [model.shapes(frame.keypoints, _windows(frame)) for _, frame in closer]
+    found = iter(shelf.nearest("shape", np.vstack(windows), _BY_WINDOW) if len(windows[0]) else ())
+    for (search, frame), rows in zip(closer, windows, strict=True):
+        ids = [id for _ in rows for id in next(found)[0].tolist()]
+        hopeful = [id for id, first in search.matches.items() if first.evidence > _CHANCE_EVIDENCE]
+        before = dict(search.matches)
+        search.check(shelf, model.keypoints(frame), hopeful + search.nearest[_CHECKED:_CLOSER_CHECKED] + ids)
+        # More keypoints also agree more by chance, so only a confirmation counts from this look.
+        search.matches = before | {id: second for id, second in search.matches.items() if second.verified}
+
+
+def _windows(frame: Frame) -> np.ndarray:
+    """For each window, which keypoints are in it."""
+    size = np.array(frame.rgb.shape[1::-1])
+    places = frame.keypoints.points[:, :2] * size.max() / size
+    return (np.abs(places - _WINDOW_CENTRES[:, None]) < _WINDOW_SIDE / 2).all(2)
+
+
+def _hits(shelf: Shelf, search: _Search, options: Options, checked: bool) -> list[Ranked]:
+    # Pictures past the shortlist come last and stay out of the diffusion, so that k does not change it.
+    ids = list(dict.fromkeys([*search.nearest[:_SHORTLIST], *search.matches]))
+    count = len(ids)
+    ids = list(dict.fromkeys(ids + search.nearest[_SHORTLIST:]))
+    if not ids:
+        return []
+    vectors = shelf.vectors(options.by, ids).astype(np.float32)
+    cosines = (vectors @ search.vector).clip(-1, 1).astype(np.float64)
+    matches = [search.matches.get(id) for id in ids]
+    evidence = np.array([found.evidence if found else 0 for found in matches])
+    support = _EVIDENCE_WORTH * np.maximum(evidence - _CHANCE_EVIDENCE, 0)
+
+    merit = cosines + support
+    linked = min(count, 2 * _SHORTLIST)
+    diffused = diffuse(merit[:linked].clip(0, 1), vectors[:linked])
+    doubt = ((1 - cosines[:linked]) / (1 - _COPY_COSINE)).clip(0, 1)
+    merit[:linked] += _DIFFUSED_SHARE * doubt * (diffused - cosines[:linked].clip(0, 1))
+    verified = np.array([bool(found and found.verified) for found in matches])
+    merit = np.maximum(merit, 0)
+    squashed = merit / (merit + 1)
+    unverified = _UNVERIFIED_SCALE * squashed if checked else np.minimum(merit, 1)
+    scores = np.where(verified, 0.5 + 0.5 * squashed, unverified)
+    late = ~verified & (np.arange(len(ids)) >= count)
+    if late.any():
+        scores[late] = np.minimum(scores[late], scores[:count].min())
+
+    hits = []
+    for i in np.lexsort((-cosines, late, -scores))[: options.k].tolist():
+        found = matches[i]
+        if found and found.verified:
+            hits.append(
+                Ranked(ids[i], float(scores[i]), float(cosines[i]), True, found.inliers, found.outline())
+            )
+        elif not options.verified_only:
+            hits.append(Ranked(ids[i], float(scores[i]), float(cosines[i])))
+    return hits
