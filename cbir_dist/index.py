@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from cbir_dist.errors import BusyError, DamagedError, NotFoundError, SourceError, StorageError
 from cbir_dist.progress import Progress
-from cbir_dist.queries import Options, Query, SearchCalls
-from cbir_dist.results import Answer, CheckReport, Entry, Status, SyncReport, TreePage
+from cbir_dist.queries import Level, Options, Query, SearchCalls
+from cbir_dist.results import Answer, CheckReport, DuplicateGroup, Entry, Status, SyncReport, TreePage
 from cbir_dist.settings import Settings, load_settings
 from cbir_dist.storage.catalog import Catalog, storage_errors
 from cbir_dist.storage.layout import Layout
@@ -186,6 +186,23 @@ class Index(SearchCalls):
         from cbir_dist.search.browse import browse
 
         return self._with_view(lambda view: browse(view, node, offset, limit))
+
+    def duplicates(
+        self, level: Level = "photo", against: Location | Sequence[tuple[str, bytes]] | None = None
+    ) -> list[DuplicateGroup]:
+        """Groups of copies, the best first. With `against`, only the copies of those outside files."""
+        from cbir_dist.ingest.visitors import Visitors
+        from cbir_dist.search.duplicates.finder import find_duplicates
+        from cbir_dist.search.view import View
+
+        # A catalog of its own, so that searches need not wait for it.
+        with storage_errors(self._layout), closing(Catalog(self._layout)) as catalog, catalog.transaction():
+            view = View.current(catalog, self._stores, None)
+            if against is None:
+                return find_duplicates(view, level, None, self.progress)
+            visitors = Visitors(catalog, view.generation, self.settings, self.progress)
+            with closing(visitors.of(against)) as files:
+                return find_duplicates(view, level, files, self.progress)
 
     def host_milvus(self) -> None:
         """Open the collections now. Milvus Lite then runs in this process, unless another has it."""

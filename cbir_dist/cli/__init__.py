@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cbir_dist.cli import evaluate, index, search, serve, status
+from cbir_dist.cli import duplicates, evaluate, index, search, serve, status
 from cbir_dist.cli.common import say
 from cbir_dist.errors import CbirError, UsageError
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 for _command in (
     search.search,
     index.index,
+    duplicates.duplicates,
     status.status,
     index.remove,
     index.prune,

@@ -1,0 +1,90 @@
+"""`cbir duplicates`."""
+
+import csv
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from cbir_dist.cli.common import (
+    ConfigOption,
+    IndexOption,
+    JsonOption,
+    open_index,
+    print_json,
+    print_table,
+    say,
+)
+from cbir_dist.errors import UsageError
+from cbir_dist.queries import Level
+from cbir_dist.results import DuplicateGroup
+from cbir_dist.search.duplicates.wording import relation_text, summary
+from cbir_dist.text import printable, size_text
+
+
+def duplicates(
+    level: Annotated[
+        str,
+        typer.Option(metavar="photo|scene", help="Copies of one photo, or also other shots of one scene."),
+    ] = "photo",
+    against: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Which of these does the index have? None is added.")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Also write a gallery.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    index: IndexOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Group the copies of each photo, the best first. No file is deleted or moved."""
+    if json and as_csv:
+        raise UsageError("Choose one of --json and --csv.")
+    if html is not None:
+        from cbir_dist.search.duplicates import gallery
+
+        gallery.check_target(html)
+    with open_index(index, config) as opened:
+        groups = opened.duplicates(cast(Level, level), against)
+        total = summary(groups, against=against is not None)
+        opened.progress.close()
+        if json:
+            for group in groups:
+                print_json({"paths": group.paths, **vars(group)})
+        elif as_csv:
+            _print_csv(groups)
+        elif groups:
+            _print_table(groups)
+        say(total)
+        if html is not None:
+            gallery.write_gallery(html, groups, total, opened.thumbnail, opened.progress)
+
+
+def _print_table(groups: Sequence[DuplicateGroup]) -> None:
+    rows = [
+        [
+            "" if place else str(number),
+            relation_text(copy),
+            f"{copy.width}x{copy.height}",
+            size_text(copy.size),
+            copy.path,
+        ]
+        for number, group in enumerate(groups, 1)
+        for place, copy in enumerate(group.members)
+    ]
+    print_table(["group", "relation", "pixels", "size", "path"], rows)
+
+
+def _print_csv(groups: Sequence[DuplicateGroup]) -> None:
+    """A path starts with a slash or a scheme, so it is no formula.
+
+    It comes first and in quotes, so it stays one cell even where a spreadsheet splits at semicolons.
+    """
+    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(["path", "group", "relation", "width", "height", "bytes", "indexed"])
+    writer.writerows(
+        [printable(c.path), number, ", ".join(c.relation), c.width, c.height, c.size, int(c.id is not None)]
+        for number, group in enumerate(groups, 1)
+        for c in group.members
+    )

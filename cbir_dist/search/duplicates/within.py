@@ -1,0 +1,135 @@
+"""The groups within an index."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+
+import numpy as np
+
+from cbir_dist.queries import Level
+from cbir_dist.results import DuplicateGroup
+from cbir_dist.search.duplicates.collection import NEIGHBOURS, SECOND_LOOK, Collection
+from cbir_dist.search.duplicates.compare import Likeness, same_photo
+from cbir_dist.search.duplicates.grouping import Compare, Graph, Star, stars
+from cbir_dist.search.duplicates.members import copies, distinct_files
+from cbir_dist.search.duplicates.scenes import same_scene
+from cbir_dist.search.duplicates.specimens import Specimen
+
+_MOST_ROUNDS = 5
+_BATCH = 32_768  # Queries in memory at a time.
+
+
+def groups_within(collection: Collection, level: Level) -> list[DuplicateGroup]:
+    """Those that would free the most space come first."""
+    found = _photos(collection)
+    if level == "scene":
+        found = _scenes(collection, found)
+    grouped = {number for star in found for number in (star.best, *star.others)}
+    found += [
+        Star(number) for number in np.flatnonzero(collection.files > 1).tolist() if number not in grouped
+    ]
+    groups = []
+    for star in found:
+        files = distinct_files(collection, [star.best, *star.others])
+        if len(members := copies(star, files)) > 1:
+            groups.append(DuplicateGroup(members, sum(member.size for member in members[1:])))
+    return sorted(groups, key=lambda group: (-group.reclaimable_bytes, group.members[0].path))
+
+
+def _photos(collection: Collection) -> list[Star]:
+    everything = np.arange(len(collection))
+    nearest = _candidates(collection, everything, everything)
+    graph = Graph(len(collection), _edges(everything, nearest))
+    found = stars(_counted(collection, "Comparing", everything), graph, _by_number(collection, same_photo))
+    edges = _second_look(collection, _homes(collection, found), nearest)
+    for _ in range(_MOST_ROUNDS):
+        crowds = {star.best for star in found if len(star.others) >= NEIGHBOURS}
+        found = _regrouped(collection, found, edges)
+        # A group that has taken in one crowd of copies may find another.
+        grown = np.array([star.best for star in found if not crowds.isdisjoint(star.others)])
+        if not len(grown):
+            break
+        edges = _edges(grown, _candidates(collection, grown, _leaders(collection, found)))
+    return found
+
+
+def _second_look(collection: Collection, homes: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    """New candidates among the best pictures of groups and those that are in none.
+
+    Lists of neighbours fill up: with copies of one kind, which hide those of another, and with pictures
+    that only look alike. So each photo looks again, without the former and away from the latter.
+    """
+    everything, sizes = np.arange(len(homes)), np.bincount(homes, minlength=len(homes))
+    known = homes[_edges(everything, nearest)]
+    edges = [known[:, (sizes[known] > 1).all(0)]]  # groups whose members are neighbours
+    for asking, among in (everything[sizes == 1], everything), (everything[sizes > 1], everything[sizes > 0]):
+        lookalikes = np.where(homes[nearest[asking]] == asking[:, None, None], -1, nearest[asking])
+        edges.append(homes[_edges(asking, _candidates(collection, asking, among, lookalikes))])
+    return np.hstack(edges)
+
+
+def _regrouped(collection: Collection, found: list[Star], edges: np.ndarray) -> list[Star]:
+    """The groups after their best pictures have met new candidates. What is known is not checked again."""
+    known = {(star.best, node): likeness for star in found for node, likeness in star.others.items()}
+    graph = Graph(len(collection), np.hstack([edges, np.array(list(known), np.int64).reshape(-1, 2).T]))
+    compare = _by_number(collection, same_photo)
+    seeds = _counted(collection, "Comparing again", _leaders(collection, found))
+    return stars(seeds, graph, lambda a, b: known.get((a, b)) or compare(a, b))
+
+
+def _scenes(collection: Collection, photos: list[Star]) -> list[Star]:
+    """Each photo takes part through its best copy, and brings the other copies along."""
+    leaders = _leaders(collection, photos)
+    graph = Graph(len(collection), _edges(leaders, _candidates(collection, leaders, leaders)))
+    scenes = stars(
+        _counted(collection, "Comparing scenes", leaders), graph, _by_number(collection, same_scene)
+    )
+    rest = {star.best: star for star in photos}
+    for scene in scenes:
+        for shot, likeness in list(scene.others.items()):
+            scene.others.update(dict.fromkeys(rest.pop(shot, Star(shot)).others, likeness))
+        scene.others.update(rest.pop(scene.best, Star(scene.best)).others)
+    return [*scenes, *rest.values()]
+
+
+def _candidates(
+    collection: Collection, asking: np.ndarray, among: np.ndarray, lookalikes: np.ndarray | None = None
+) -> np.ndarray:
+    """(asking, spaces, k): numbers, or -1. `lookalikes`, laid out likewise, are to look away from."""
+    k = NEIGHBOURS if lookalikes is None else SECOND_LOOK
+    nearest = np.empty((len(asking), len(collection.spaces), k), np.int64)
+    collection.progress.start("Finding candidates", len(asking) * len(collection.spaces))
+    for (column, space), start in product(enumerate(collection.spaces), range(0, len(asking), _BATCH)):
+        rows = slice(start, start + _BATCH)
+        queries = collection.vectors(space, asking[rows])
+        if lookalikes is not None:
+            queries = collection.peculiar(space, queries, lookalikes[rows, column])
+        nearest[rows, column] = collection.nearest(space, queries, asking[rows], among, k)
+        collection.progress.advance(len(queries))
+    return nearest
+
+
+def _edges(asking: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    return np.stack([asking[np.nonzero(nearest >= 0)[0]], nearest[nearest >= 0]])
+
+
+def _homes(collection: Collection, found: list[Star]) -> np.ndarray:
+    """The best picture of each picture's group, or the picture itself."""
+    homes = np.arange(len(collection))
+    for star in found:
+        homes[list(star.others)] = star.best
+    return homes
+
+
+def _leaders(collection: Collection, found: list[Star]) -> np.ndarray:
+    return np.unique(_homes(collection, found))
+
+
+def _by_number(collection: Collection, compare: Callable[[Specimen, Specimen], Likeness | None]) -> Compare:
+    return lambda a, b: compare(collection.specimen(a), collection.specimen(b))
+
+
+def _counted(collection: Collection, stage: str, numbers: np.ndarray) -> Iterator[int]:
+    collection.progress.start(stage, len(numbers))
+    for number in numbers.tolist():
+        yield number
+        collection.progress.advance(1)
