@@ -1,10 +1,8 @@
 """A running `cbir serve`, with the calls and results of `Index`. It loads none of the engines."""
 
-import io
 import os
-import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -12,17 +10,15 @@ from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 from cbir_dist import wire
-from cbir_dist.errors import ImageError, ReadError, StorageError, UsageError
-from cbir_dist.queries import MAX_K, ImageLike, Indexed, Level, Options, Palette, Query, SearchCalls
+from cbir_dist.errors import ImageError, StorageError, UsageError
+from cbir_dist.queries import MAX_K, Indexed, Level, Options, Palette, Query, SearchCalls
 from cbir_dist.results import Answer, DuplicateGroup, Entry, Status, TreePage
 from cbir_dist.storage.layout import Layout
+from cbir_dist.uploads import Upload, folder_uploads, in_batches, naming, numbered, to_upload
 
 T = TypeVar("T")
-Upload = tuple[str, bytes]
 
 _BATCH = 16
-_BATCH_BYTES = 16 << 20
-_PLAIN_PNG_BYTES = 4 << 20
 _POLL_SECONDS = 10
 
 
@@ -75,7 +71,7 @@ class Client(SearchCalls):
         answers: list[Answer] = []
         for picture, run in groupby(queries, lambda query: not isinstance(query, Indexed | Palette)):
             if picture:
-                for batch in _batches(map(_upload, run), _BATCH):  # type: ignore[arg-type]
+                for batch in in_batches(map(to_upload, run), _BATCH):  # type: ignore[arg-type]
                     found = zip(batch, self._search(batch, params), strict=True)
                     answers += [self._own_first(upload, answer, params) for upload, answer in found]
                 continue
@@ -108,9 +104,10 @@ class Client(SearchCalls):
         `against` is a folder of this machine, or names with bytes: which of these does the index have?
         """
         if against is not None:
-            uploads = _folder(against) if isinstance(against, str | os.PathLike) else against
-            batches = _batches(uploads, wire.MAX_AGAINST)
-            return [group for batch in batches for group in self._copies_of(batch, level)]
+            uploads = folder_uploads(against) if isinstance(against, str | os.PathLike) else against
+            batches = in_batches(uploads, wire.MAX_AGAINST)
+            found = [pair for batch in batches for pair in self._copies_of(batch, level)]
+            return [group for _, group in sorted(found, key=lambda pair: pair[0])]
         params: dict[str, Any] = {"level": level, "wait": self._poll}
         while not (page := self._get(wire.DuplicatesPage, "duplicates", params)).done:
             params["refresh"] = False
@@ -120,10 +117,10 @@ class Client(SearchCalls):
         if len(batch) > 1:
             # One by one, a batch that was too large goes through, and a bad picture gets its name.
             with suppress(ImageError):
-                return self._get(list[Answer], "search/batch", params, _numbered(batch))
+                return self._get(list[Answer], "search/batch", params, numbered(batch))
         answers = []
         for name, data in batch:
-            with _naming(name):
+            with naming(name):
                 answers.append(self._get(Answer, "search", params, data))
         return answers
 
@@ -136,13 +133,13 @@ class Client(SearchCalls):
         ordered = sorted(hits, key=lambda hit: not (hit.identical and hit.path == path))
         return replace(answer, hits=tuple(ordered[: params["k"]]))
 
-    def _copies_of(self, batch: list[Upload], level: Level) -> Iterator[DuplicateGroup]:
-        for group in self._get(list[DuplicateGroup], "duplicates", {"level": level}, _numbered(batch)):
-            members = [
-                replace(copy, path=batch[int(copy.path)][0]) if copy.id is None else copy
-                for copy in group.members
-            ]
-            yield replace(group, members=tuple(members))
+    def _copies_of(self, batch: list[Upload], level: Level) -> Iterator[tuple[str, DuplicateGroup]]:
+        for group in self._get(list[DuplicateGroup], "duplicates", {"level": level}, numbered(batch)):
+            (name,) = (batch[int(copy.path)][0] for copy in group.members if copy.id is None)
+            members = tuple(replace(copy, path=name) if copy.id is None else copy for copy in group.members)
+            # A file of the index is not its own duplicate: deleting it would lose the photo.
+            if all(copy.id is None or copy.path != name for copy in members):
+                yield name, replace(group, members=members)
 
     def _get(self, kind: type[T], path: str, params: Any = None, body: Any = None) -> T:
         response = self._transport.request(path, params, body)
@@ -154,64 +151,3 @@ class Client(SearchCalls):
 
 def _image(id: int) -> str:
     return f"images/{quote(str(id), safe='')}"
-
-
-def _numbered(batch: list[Upload]) -> list[Upload]:
-    """Files go by their position: a header could not carry every name."""
-    return [(str(number), data) for number, (_, data) in enumerate(batch)]
-
-
-def _batches(uploads: Iterable[Upload], most: int) -> Iterator[list[Upload]]:
-    batch: list[Upload] = []
-    size = 0
-    for upload in uploads:
-        if batch and (len(batch) == most or size + len(upload[1]) > _BATCH_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(upload)
-        size += len(upload[1])
-    if batch:
-        yield batch
-
-
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (ImageError, ReadError) as error:
-        if not name:
-            raise
-        raise type(error)(f"Cannot search with {name}: {error}") from None
-
-
-def _upload(image: ImageLike) -> Upload:
-    """A query's name, if it has one, and its bytes. Paths are read here, never by the server."""
-    if isinstance(image, bytes | bytearray | memoryview):
-        return "", bytes(image)
-    if isinstance(image, str | os.PathLike):
-        from cbir_dist.images.locations import canonical
-        from cbir_dist.images.read import read_bytes
-
-        path = canonical(image)
-        with _naming(path):
-            return path, read_bytes(path)
-    from PIL import Image
-
-    from cbir_dist.images.decode import to_picture
-
-    # At full size and without loss, so that the server sees the pixels that `Index` would.
-    pixels = to_picture(image, sys.maxsize).rgb
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG", compress_level=int(pixels.nbytes > _PLAIN_PNG_BYTES))
-    return "", buffer.getvalue()
-
-
-def _folder(location: "str | os.PathLike[str]") -> Iterator[Upload]:
-    from cbir_dist.images.read import read_bytes
-    from cbir_dist.images.scan import Found, scan
-
-    for found in scan(os.fsdecode(location)):
-        if isinstance(found, Found) and found.error is None:
-            with _naming(found.path):
-                data = read_bytes(found.path)
-            yield found.path, data

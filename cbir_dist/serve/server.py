@@ -13,13 +13,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-import joblib
 import uvicorn
 
 from cbir_dist import wire
 from cbir_dist.errors import NotFoundError, UsageError
 from cbir_dist.index import Index
-from cbir_dist.runtime import ray_session
+from cbir_dist.runtime import cores, ray_session
 from cbir_dist.serve.app import create_app
 from cbir_dist.serve.duplicates import Duplicates
 from cbir_dist.serve.pool import Pool
@@ -38,7 +37,7 @@ def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
     # An outage of Milvus must end a query with its own error, before the actor counts as hung.
     patience = min(settings.milvus_patience, settings.query_timeout / 3)
     settings = settings.model_copy(update={"token": None, "milvus_patience": patience})
-    size = settings.actors or min(joblib.cpu_count(), _MAX_DEFAULT_ACTORS)
+    size = settings.actors or min(cores(), _MAX_DEFAULT_ACTORS)
     # Ray would run the actors at the priority of a batch job.
     os.environ.setdefault("RAY_worker_niceness", "0")
 

@@ -81,13 +81,14 @@ def test_duplicates_agree_with_the_index(server, local):
     assert groups == local.duplicates()
 
 
-def test_a_folder_here_is_compared_with_the_index_there(server, local, tmp_path):
+def test_a_folder_here_is_compared_with_the_index_there(server, local, albums, tmp_path):
     (tmp_path / BYTES_NAME).write_bytes(jpeg(picture(9), quality=60))
     (tmp_path / "new.jpg").write_bytes(jpeg(picture(9000)))
     (tmp_path / "broken.jpg").write_bytes(b"not a picture")
     groups = server.client.duplicates(against=tmp_path)
     assert len(groups) == 1
     assert groups == local.duplicates(against=tmp_path)
+    assert server.client.duplicates(against=albums / "trips") == []
 
 
 @pytest.mark.parametrize(
