@@ -15,6 +15,9 @@ from typing import Any
 from cbir_dist.errors import StorageError
 from cbir_dist.storage.layout import Layout
 
+FLUSHED_ONLY = "flushed_only"
+"""A search parameter: inner products over flushed rows alone, with no field returned, and so quickly."""
+SOCKET = "milvus:1"  # pymilvus wants a port in every address
 _HANDOVER_SECONDS = 120  # an owner that is leaving finishes its compaction first
 
 
@@ -26,30 +29,29 @@ class LiteHost:
 
     def uri(self) -> str:
         """The address of a running Lite on this folder, started here if no one else has."""
-        path = self._layout.socket_path("milvus")
+        path = self._layout.socket_path(SOCKET)
         deadline = time.monotonic() + _HANDOVER_SECONDS
-        # Lite adds a port to whatever it binds, a Unix socket too.
-        bound = path.with_name(f"{path.name}:1")
         with self._lock:
-            while not (_answers(bound) or self._serve(path, bound)):
+            while not (_answers(path) or self._serve(path)):
                 if time.monotonic() > deadline:
                     raise StorageError(f"Another process holds {self._layout.milvus} and does not answer.")
                 time.sleep(0.02)
-        return f"unix:{bound}"
+        return f"unix:{path}"
 
-    def _serve(self, path: Path, bound: Path) -> bool:
-        from milvus_lite.adapter.grpc.server import start_server_in_thread
+    def _serve(self, path: Path) -> bool:
+        from milvus_lite.db import MilvusLite
         from milvus_lite.exceptions import DataDirLockedError
+
+        from cbir_dist.storage.lite_server import serve
 
         self._stop()  # ours, if its socket was deleted
         logging.getLogger("milvus_lite").setLevel(logging.CRITICAL)  # each error also reaches its caller
         folder = self._layout.private(self._layout.milvus.name)
         try:
-            # One thread: two would race to open a collection, and searches hold the GIL anyway.
-            server, database, _ = start_server_in_thread(str(folder), f"unix:{path}", 1, max_workers=1)
+            database = MilvusLite(str(folder))
         except DataDirLockedError:
             return False
-        self._owned = server, database, bound
+        self._owned = serve(database, f"unix:{path}"), database, path
         atexit.register(self.close)
         return True
 
@@ -59,10 +61,10 @@ class LiteHost:
 
     def _stop(self) -> None:
         if self._owned is not None:
-            (server, database, bound), self._owned = self._owned, None
+            (server, database, path), self._owned = self._owned, None
             atexit.unregister(self.close)
             server.stop(grace=5).wait()
-            bound.unlink(missing_ok=True)  # before the lock is freed, or it might be the next owner's
+            path.unlink(missing_ok=True)  # before the lock is freed, or it might be the next owner's
             database.close()
 
 

@@ -12,6 +12,7 @@ from cbir_dist.storage.connection import CALL_SECONDS, Connection, T
 from cbir_dist.storage.driver import DataType, MilvusClient, MilvusException
 from cbir_dist.storage.failures import not_loaded
 from cbir_dist.storage.layout import Layout
+from cbir_dist.storage.lite import FLUSHED_ONLY
 from cbir_dist.storage.tree import split_keys
 
 MAX_LIMIT = 16_384  # a server's limit on hits per query, and on queries per call
@@ -111,7 +112,8 @@ class VectorStore:
         if clusters is not None and not len(clusters):  # Milvus reads an empty list as all
             return [(np.empty(0, np.int64), np.empty(0, np.float32))] * len(vectors)
         limit = min(limit, MAX_LIMIT)
-        params = {"metric_type": "IP", "params": {} if self.uri is None else {"ef": max(2 * limit, 128)}}
+        tuning = {FLUSHED_ONLY: True} if self.uri is None else {"ef": max(2 * limit, 128)}
+        params = {"metric_type": "IP", "params": tuning}
         partitions = None if clusters is None else [_partition(cluster) for cluster in clusters]
 
         def ask(block: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
