@@ -7,6 +7,8 @@ import { load } from "./states.js";
 import { moreButton, photo } from "./tiles.js";
 
 const PAGE = 20;
+const FORM_FILES = 1000;
+const FORM_BYTES = 32 * 2 ** 20;
 const LEVELS = { photo: "Copies of a photo", scene: "Shots of a scene" };
 
 export function duplicatesView(params, status) {
@@ -35,10 +37,8 @@ export function duplicatesView(params, status) {
   }
 
   async function ofFiles(signal) {
-    const body = new FormData();
-    // Sent under its position, a file is found again even if two share a name.
-    files.forEach((file, i) => body.append("image", file, String(i)));
-    const groups = await json("duplicates", { level }, { body, signal });
+    const groups = [];
+    for (const body of forms(files)) groups.push(...(await json("duplicates", { level }, { body, signal })));
     const named = (copy) => (copy.id === null ? { ...copy, file: files[copy.path], path: files[copy.path].name } : copy);
     const members = groups.map((group) => group.members.map(named));
     const known = new Set(members.flat().map((copy) => copy.file).filter(Boolean));
@@ -51,7 +51,7 @@ export function duplicatesView(params, status) {
     fill(area, h("div.notice", null,
       h("progress", { "aria-label": "Comparing" }),
       h("h2", null, "Comparing pictures"),
-      h("p", null, "A large collection takes minutes the first time. You can search meanwhile.")));
+      h("p", null, "A large collection takes minutes. You can search meanwhile.")));
     await load(area, signal, () => (files ? ofFiles : inIndex)(signal));
     if (summary.textContent) announce(summary.textContent);
   }
@@ -67,6 +67,20 @@ export function duplicatesView(params, status) {
     !status.keypoints && h("p.quiet", null, "This index has no keypoints, so crops and turned copies are not found."),
     area);
   return { title: "Duplicates", element, update, take };
+}
+
+/** The files in requests that stay under the server's limits. Each goes by its position, as names may repeat. */
+function* forms(files) {
+  let [body, count, size] = [new FormData(), 0, 0];
+  for (const [i, file] of files.entries()) {
+    if (count && (count === FORM_FILES || size + file.size > FORM_BYTES)) {
+      yield body;
+      [body, count, size] = [new FormData(), 0, 0];
+    }
+    body.append("image", file, String(i));
+    [count, size] = [count + 1, size + file.size];
+  }
+  yield body;
 }
 
 const card = (members, signal) => h("li.panel", null, members.map((copy) => member(copy, signal)));
