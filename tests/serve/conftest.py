@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from cbir_dist import Index
-from tests.pictures import jpeg, picture, write_pictures
+from tests.pictures import TINY, jpeg, picture, write_pictures
 from tests.serve.running import serving
 
 TOKEN = "a-token-for-tests"
@@ -30,7 +30,7 @@ def albums(tmp_path_factory):
 def served(tmp_path_factory, albums):
     folder = tmp_path_factory.mktemp("served") / "index"
     with Index(folder) as index:
-        index.sync(albums / "home", albums / "trips")
+        index.sync(albums / "home", albums / "trips", recipe=TINY)
     return folder
 
 

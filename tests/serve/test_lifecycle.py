@@ -12,7 +12,7 @@ from cbir_dist import Index, connect
 from cbir_dist.client import local_server
 from cbir_dist.errors import AbsentError, NotFoundError
 from tests.commands import CBIR, cbir, cbir_json
-from tests.pictures import picture, write_pictures
+from tests.pictures import TINY, picture, write_pictures
 from tests.serve.running import alive, eventually, serving
 
 
@@ -25,7 +25,7 @@ def test_a_server_follows_its_index_and_ends_cleanly(tmp_path):
         with pytest.raises(NotFoundError):
             client.search(first)
         with Index(folder) as index:
-            index.sync(photos)
+            index.sync(photos, recipe=TINY)
         assert client.search(first)[0].path == str(first)
 
         added = write_pictures(photos, range(1000, 1004))[0]
@@ -108,5 +108,10 @@ def test_no_process_outlives_a_signal(served, number, children):
         family = eventually(lambda: len(found := process.children(True)) >= (children or 1) and found)
         process.send_signal(number)
         process.wait(60)
+        if number == signal.SIGKILL:
+            eventually(lambda: not any(alive(one) and "Agent" not in one.name() for one in family))
+            # Ray's two agents go only after a minute of trying to report the death.
+            for agent in filter(alive, family):
+                agent.kill()
         eventually(lambda: not any(map(alive, family)))
         assert b"Traceback" not in process.stderr.read()
