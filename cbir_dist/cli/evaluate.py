@@ -106,6 +106,8 @@ def _print_tables(report: "Report") -> None:
         table.append([row.title, figure(row.scores.value), *shares, paper])
     headers, *lines = (line if cited else line[:-1] for line in table)
     print_table(headers, lines)
+    if any(row.rows_searched > 1 for row in report.rows):
+        typer.echo("A recipe may search several spaces, and more than once, so its share can pass 100%.")
     if labels := list(report.rows[0].scores.per_label):
         typer.echo()
         print_table(

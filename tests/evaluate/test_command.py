@@ -4,6 +4,7 @@ import select
 import socket
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,3 +117,10 @@ def test_a_plot_without_matplotlib_gives_the_install_command(ukbench, tmp_path, 
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(CbirError, match=r'pip install "\.\[plot\]"'):
         cbir_evaluate("ukbench", ukbench, "--plot", tmp_path / "pr.png")
+
+
+def test_a_plot_searches_deeper_without_changing_the_score(ukbench, tmp_path):
+    options = "--recipe", Path(__file__).parents[1] / "tiny.toml", "-k", 2, "--plot", tmp_path / "pr.svg"
+    (row,) = json.loads(cbir_evaluate("ukbench", ukbench, *options, "--json").stdout)["rows"]
+    assert row["scores"]["value"] == 2
+    assert row["scores"]["curve"][-1] == {"hits": 8, "precision": 0.5, "recall": 1}
