@@ -16,6 +16,7 @@ from cbir_dist.search.geometry import Match
 # Lengths are fractions of a frame's sides.
 _EDGE = 0.006  # How far a corner may stick out and still count as inside.
 _BEND = 0.0012  # How far keypoints may stray, all together, from a flat copy.
+_ROUNDING = 0.003
 _LEVEL = math.radians(0.35)
 _LEAST_PART = 0.08  # Of the area. A smaller part is a detail or a logo.
 _LEAST_OVERLAP = 0.6  # Of the smaller of two different crops.
@@ -117,6 +118,9 @@ class Alignment:
 
 def by_sketches(a: Specimen, b: Specimen) -> Alignment | None:
     """Whole frames of one shape whose sketches agree. For pictures with no keypoints to speak of."""
+    shapes = (a.width * b.height / (a.height * b.width), a.width * b.width / (a.height * b.height))
+    if min(abs(shape - 1) for shape in shapes) > 0.05:  # spares unpacking the thumbnails
+        return None
     gaps = a.sketch.ravel()[_CELL_ORDERS] - b.sketch.ravel()
     gaps = np.einsum("ij,ij->i", gaps, gaps)
     # A symmetric picture fits in several ways, of which the plain one is the likeliest.
@@ -140,12 +144,15 @@ def by_keypoints(a: Specimen, b: Specimen, match: Match) -> Alignment | None:
         return None
     # What chance alone leaves in a fit, in the second frame: it shrinks as the inliers grow.
     doubt = scatter / math.sqrt(match.inliers)
-    exact = WHOLE_FRAMES[np.abs(WHOLE_FRAMES - transform).sum((1, 2)).argmin()]
-    if _mean_length(points @ (transform - exact)[:2].T, weights) <= _BEND + 3 * doubt:
-        alignment = Alignment(a, b, exact, whole=True)
-    elif not _is_cut(alignment, doubt):
+    spread = match.second.std(0).min() + 1e-3
+    way = np.abs(WHOLE_FRAMES - transform).sum((1, 2)).argmin()
+    # Two files of one size and way up are rounded alike on the way to their keypoints.
+    slack = _BEND + 3 * doubt + (0 if way == 0 and alignment.same_size else _ROUNDING)
+    if _mean_length(points @ (transform - WHOLE_FRAMES[way])[:2].T, weights) <= slack:
+        alignment = Alignment(a, b, WHOLE_FRAMES[way], whole=True)
+    elif alignment.stretch > 0.004 + alignment.rounding + 3.5 * doubt / spread or not _is_cut(alignment):
         return None
-    bend = _bend(points, match.second - points @ alignment.transform[:2].T, weights)
+    bend = _bend(points, match.second - points @ transform[:2].T, weights)
     return alignment if bend <= _BEND * max(1, math.sqrt(alignment.area)) + 4 * doubt else None
 
 
@@ -178,11 +185,9 @@ def _mean_length(gaps: np.ndarray, weights: np.ndarray) -> float:
     return math.sqrt((weights @ (gaps * gaps)).sum() / weights.sum())
 
 
-def _is_cut(alignment: Alignment, doubt: float) -> bool:
+def _is_cut(alignment: Alignment) -> bool:
     """Whether two frames that do not coincide could be cut from one photo."""
     part = math.sqrt(min(alignment.area, 1 / alignment.area))
-    if alignment.stretch > 0.004 + alignment.rounding + 12 * doubt / math.sqrt(min(alignment.area, 1)):
-        return False
     if not alignment.level and _turned_in_place(alignment):
         return True
     camera = not alignment.mirrored

@@ -13,7 +13,6 @@ Change = Literal["none", "first marked", "second marked", "scene"]
 _CHANGED = 0.45  # The error from which a place counts as changed.
 _TYPICAL = 0.26  # The most that the other places may have, at the median.
 _SPECK = 14  # Pixels. Compression and aliasing leave specks.
-_PAGE = 0.6
 
 
 def change(left: Residual, alignment: Alignment) -> Change:
@@ -40,7 +39,7 @@ def change(left: Residual, alignment: Alignment) -> Change:
     if not (_mostly(agreed, marks, 0.5) and _written(boxes[large, :4], left.shared)):
         return "scene"
     lead = left.lead[marks]
-    pages = min(alignment.first.plain_share, alignment.second.plain_share) >= _PAGE
+    pages = alignment.first.is_page and alignment.second.is_page
     if pages and not edited and abs(lead.mean()) < 0.5:  # each says something that the other does not
         return "scene"
     first, second = _keypoints_in(marks, alignment)

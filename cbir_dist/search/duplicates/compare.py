@@ -9,11 +9,11 @@ from cbir_dist.search.duplicates.alignment import Alignment, by_keypoints, by_sk
 from cbir_dist.search.duplicates.changes import Change, change
 from cbir_dist.search.duplicates.residual import Residual, residual
 from cbir_dist.search.duplicates.specimens import Specimen
-from cbir_dist.search.duplicates.surround import Surround, surrounds
+from cbir_dist.search.duplicates.surround import Box, Surround, surrounds
 from cbir_dist.search.geometry import match
 
 EVIDENCE = 10
-_FEW_KEYPOINTS = 80  # With more, copies would have matched.
+_FEW_KEYPOINTS = 80
 _RECOLOURED = 12  # Levels of a channel's mean.
 _EXACT = 0.13  # The typical error of a copy that has only been scaled and compressed.
 
@@ -25,6 +25,8 @@ class Likeness:
     relation: tuple[str, ...]
     """How it differs, if the first is the better."""
     better: bool
+    tile: Box | None = None
+    """Its place in the first, if it could be one tile of a collage."""
 
 
 def same_photo(a: Specimen, b: Specimen) -> Likeness | None:
@@ -32,10 +34,13 @@ def same_photo(a: Specimen, b: Specimen) -> Likeness | None:
     if found and found.evidence >= EVIDENCE:
         alignment = by_keypoints(a, b, found)
         return _judge(alignment, proven=True) if alignment else None
-    if min(a.keypoints.codes.shape[1], b.keypoints.codes.shape[1]) > _FEW_KEYPOINTS:
-        return None
+    # Fog, sky and night leave only noise for keypoints. Two pages of print, though, would have matched.
     alignment = by_sketches(a, b)
-    return _judge(alignment, proven=False) if alignment else None
+    if alignment is None or (
+        a.is_page and min(a.keypoints.codes.shape[1], b.keypoints.codes.shape[1]) > _FEW_KEYPOINTS
+    ):
+        return None
+    return _judge(alignment, proven=False)
 
 
 def _judge(alignment: Alignment, *, proven: bool) -> Likeness | None:
@@ -57,7 +62,7 @@ def _judge(alignment: Alignment, *, proven: bool) -> Likeness | None:
     first = merit(a, around[0].kind == "photo", changed != "first marked")
     second = merit(b, around[1].kind == "photo", changed != "second marked")
     better = content > 1 if cropped else second > first
-    return Likeness(_relation(alignment, left, changed, around[1], cropped), better)
+    return Likeness(_relation(alignment, left, changed, around[1], cropped), better, around[0].tile)
 
 
 def _zoomed(alignment: Alignment, left: Residual, changed: Change) -> bool:

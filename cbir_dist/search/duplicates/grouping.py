@@ -6,7 +6,8 @@ member's neighbours become candidates too. The checks number at most a few for e
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -48,16 +49,14 @@ def stars(seeds: Iterable[int], graph: Graph, compare: Compare) -> list[Star]:
         return graph[node] if first else []
 
     for seed in seeds:
-        if seed in taken:
-            continue
-        # Those that stayed alone have been compared with all their neighbours.
-        candidates = [node for node in graph[seed] if node not in alone]
-        star = grow(seed, candidates, compare, further, taken.__contains__)
-        if star.others:
-            found.append(star)
-            taken.update([star.best], star.others)
-        elif star.best == seed:
-            alone.add(seed)
+        # A seed can fall out of its group when a better picture comes, and then starts again.
+        while seed not in taken and seed not in alone:
+            # Those that stayed alone have been compared with all their neighbours.
+            candidates = [node for node in graph[seed] if node not in alone]
+            star = grow(seed, candidates, compare, further, taken.__contains__)
+            if star.others:
+                found.append(star)
+            (alone if star == Star(seed) else taken).update([star.best], star.others)
     return found
 
 
@@ -70,6 +69,7 @@ def grow(
 ) -> Star:
     """The group of `seed`, led by the best picture that is met."""
     best, others = seed, dict[int, Likeness]()
+    refused: list[int] = []
     outdated: list[int] = []
     queue, seen = deque(candidates), {seed}
     while queue:
@@ -77,14 +77,27 @@ def grow(
             continue
         seen.add(node)
         if (likeness := compare(best, node)) is None:
+            refused.append(node)
             continue
         queue.extend(further(node))
         if likeness.better:
-            outdated += [best, *others]
-            best, others = node, {}
+            outdated += [best, *others, *refused]
+            best, others, refused = node, {}, []
         else:
             others[node] = likeness
+    # Once more, against the final best. One that would outdo even that is left to lead a group of its own.
     for node in outdated:
-        if (likeness := compare(best, node)) is not None:
-            others[node] = replace(likeness, better=False)
-    return Star(best, others)
+        if (likeness := compare(best, node)) is not None and not likeness.better:
+            others[node] = likeness
+    return Star(best, _without_tiles(others))
+
+
+def _without_tiles(others: dict[int, Likeness]) -> dict[int, Likeness]:
+    """Two tiles side by side have nothing in common but a collage."""
+    tiles = {node: likeness.tile for node, likeness in others.items() if likeness.tile}
+    if len(tiles) < 2:
+        return others
+    starts, ends = np.hsplit(np.array(list(tiles.values())), 2)
+    apart = ((ends < starts.max(0) + 0.02) | (starts > ends.min(0) - 0.02)).any(1)
+    dropped = set(compress(tiles, apart))
+    return {node: likeness for node, likeness in others.items() if node not in dropped}

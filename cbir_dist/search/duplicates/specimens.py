@@ -57,6 +57,6 @@ class Specimen:
         return mean - mean.mean()
 
     @property
-    def plain_share(self) -> float:
-        """How much of it has its commonest colour. High for pages, screenshots and drawings."""
-        return float(self._colors[1].max())
+    def is_page(self) -> bool:
+        """Mostly of one colour, with strong marks on it: a document, a screenshot or a drawing."""
+        return bool(self._colors[1].max() >= 0.6 and np.ptp(self._colors[0].mean(1)) >= 40)

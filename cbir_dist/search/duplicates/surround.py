@@ -3,6 +3,7 @@
 A crop cuts anywhere, so the photo runs on across its edge. Where a photo was pasted, there is a seam.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,7 +22,12 @@ _OFFSETS = np.array([-3, -1.8, -0.6, 0.6, 1.8, 3, 1.1])  # Pixels from the outli
 _FEWEST = 12  # Points of an outline, to say anything of it.
 _SEAM = 1.85  # How many times the step across the outline must exceed the steps beside it.
 _FAINT_SEAM = 1.4
+_NO_SEAM = 1.2
+_ACROSS = np.array([-1, -1, 4, -1, -1]) / 4
 _MOST_CAPTION = 0.3  # Of the photo's area. More than that beside it is another picture.
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as fractions of a frame."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,8 @@ class Surround:
     kind: Literal["photo", "border", "caption", "collage"]
     shared: float = 1
     """For a border or a caption, the share of the frame that is left for the photo."""
+    tile: Box | None = None
+    """Where the other picture lies, if it fills a corner and may have a seam too faint to be sure of."""
 
 
 def surrounds(alignment: Alignment) -> tuple[Surround, Surround]:
@@ -58,8 +66,12 @@ def _surround(outer: np.ndarray, inner: np.ndarray, transform: np.ndarray, align
     framed = on_ground.mean() >= 0.8 and (
         not alignment.level or (on_ground & (np.abs(rim - ground) > 3 * _FLAT)).mean() >= 0.2
     )
-    if not (framed or _is_seam(samples[:-1, within.all(0)[interior]], alignment)):
-        return Surround("photo")
+    if not framed:
+        step, unlike = _seam(samples[:-1, within.all(0)[interior]])
+        # A picture is mostly shrunk to be pasted, and a crop is seldom enlarged.
+        if step < (_FAINT_SEAM if alignment.enlargement > 1.5 else _SEAM):
+            doubtful = alignment.level and (step > _NO_SEAM or unlike > 0.2)
+            return Surround("photo", tile=_tile(transform) if doubtful else None)
 
     covered = np.zeros((side, side), np.uint8)
     corners = (transform[:2] @ CORNERS).T * side - 0.5
@@ -72,14 +84,25 @@ def _surround(outer: np.ndarray, inner: np.ndarray, transform: np.ndarray, align
     return Surround("caption" if ink > 0.004 else "border", shared)
 
 
-def _is_seam(lines: np.ndarray, alignment: Alignment) -> bool:
-    """`lines` run along an outline: three inside it, then three outside."""
+def _seam(lines: np.ndarray) -> tuple[float, float]:
+    """`lines` run along an outline: three inside it, then three outside.
+
+    Returns the step across it, as a multiple of those beside it, and by how much the detail correlates less.
+    """
     if lines.shape[1] < _FEWEST:
-        return False
-    # A picture is mostly shrunk to be pasted, and a crop is seldom enlarged.
-    least = _FAINT_SEAM if alignment.enlargement > 1.5 else _SEAM
+        return 1, 0
     steps = np.log(2 + np.abs(np.diff(lines, axis=0))).mean(1)
-    return bool(steps[2] - steps[[0, 1, 3, 4]].mean() >= np.log(least))
+    detail = np.diff(lines, axis=1)
+    detail = np.copysign(np.sqrt(np.abs(detail)), detail)
+    detail /= np.sqrt((detail * detail).sum(1, keepdims=True) + 1)
+    likeness = (detail[1:] * detail[:-1]).sum(1)
+    return math.exp(steps @ _ACROSS), float(-likeness @ _ACROSS)
+
+
+def _tile(transform: np.ndarray) -> Box | None:
+    corners = transform[:2] @ CORNERS
+    (left, top), (right, bottom) = corners.min(1).tolist(), corners.max(1).tolist()
+    return (left, top, right, bottom) if max(min(left, 1 - right), min(top, 1 - bottom)) < 0.01 else None
 
 
 def _sample(thumbnail: np.ndarray, places: np.ndarray) -> np.ndarray:

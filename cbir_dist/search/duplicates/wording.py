@@ -17,8 +17,8 @@ def summary(groups: Sequence[DuplicateGroup], *, against: bool) -> str:
     if against:
         better = sum(group.members[0].id is None for group in groups)
         return (
-            f"The index has a match for {counted(len(groups), 'file')}. For {better:,} of them the outside "
-            f"file is the best; the others take {freed}."
+            f"The index has a match for {counted(len(groups), 'file')}. It has no copy as good for "
+            f"{better:,} of them; the others take {freed}."
         )
     extra = sum(len(group.members) - 1 for group in groups)
     found = f"{counted(len(groups), 'group')}, {counted(extra, 'extra file')}"
