@@ -47,7 +47,7 @@ class Model:
         self.recipe = recipe
         self.features = {name: FEATURES[name](**options) for name, options in recipe.features.items()}
         self._fusions = {
-            name: Fusion(space.weights, space.dimensions, space.whiten)
+            name: Fusion(space.weights, space.dimensions, space.whiten, space.balance)
             for name, space in recipe.spaces.items()
         }
         self._coder = KeypointCoder() if recipe.has_keypoints else None

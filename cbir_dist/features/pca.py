@@ -34,6 +34,7 @@ class Pca(Learned):
         rows -= mean
         energies, axes = _principal_axes(rows, size)
         gains = (1 + energies / energies[-1]) ** -self.whiten * 2**self.whiten if len(energies) else energies
+        self.variances = energies * gains**2 / len(rows)
         spare = size - len(energies)
         random = np.random.default_rng(0).standard_normal((width, spare), np.float32)
         random -= axes @ (axes.T @ random)
@@ -54,24 +55,39 @@ def _principal_axes(centred: np.ndarray, most: int) -> tuple[np.ndarray, np.ndar
     return energies, centred.T @ (vectors / np.sqrt(energies)) if wide else vectors
 
 
+def _bands(values: np.ndarray) -> list[np.ndarray]:
+    return np.split(values, [values.shape[-1] // 32, values.shape[-1] // 4], axis=-1)
+
+
 class Fusion(Learned):
     """Centres each named feature, scales it to the square root of its weight, joins them and applies PCA.
+
+    With `balance`, the first, middle and last axes each get the same length in every vector. PCA fits
+    the pictures it learned from better than others, most of all on the weak axes. Left so, those others
+    lean on the strong axes alone, and all look alike.
 
     The axes are kept as 8-bit numbers with a step for each row: a query reads them all.
     """
 
-    learned = ("mean", "offset", "axes", "steps")
+    learned = ("mean", "offset", "axes", "steps", "levels")
 
-    def __init__(self, weights: Mapping[str, float], dimensions: int, whiten: float = 0.0) -> None:
+    def __init__(
+        self, weights: Mapping[str, float], dimensions: int, whiten: float = 0.0, balance: bool = False
+    ) -> None:
         self.weights = dict(weights)
         self.dimensions = dimensions
         self.whiten = whiten
+        self.balance = balance
 
     def fit(self, features: Mapping[str, np.ndarray]) -> Self:
         self.mean = np.concatenate([features[name].mean(0) for name in self.weights])
         joined = self._join(features)
         centre = joined.mean(0, keepdims=True)
-        axes = Pca(self.dimensions, self.whiten).fit_in_place(joined).axes
+        pca = Pca(self.dimensions, self.whiten).fit_in_place(joined)
+        axes = pca.axes
+        # Random axes have no usual length to hold a vector to.
+        balanced = self.balance and len(pca.variances) == axes.shape[1]
+        self.levels = np.array([band.sum() * balanced for band in _bands(pca.variances)], np.float32)
         self.steps = np.maximum(np.abs(axes).max(1), 1e-12) / 127
         self.axes = np.rint(axes / self.steps[:, None]).astype(np.int8, order="C")
         self.offset = self._project(centre)[0]
@@ -80,6 +96,9 @@ class Fusion(Learned):
     def transform(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
         """Unit rows, from an array (n, d) for each feature."""
         rows = self._project(self._join(features)) - self.offset
+        for band, level in zip(_bands(rows), self.levels, strict=True):
+            if level:
+                band *= np.sqrt(level / ((band * band).sum(1, keepdims=True) + 0.01 * level))
         # A picture right at the mean has no direction of its own.
         rows[:, 0] += 1e-9
         return unit(rows)

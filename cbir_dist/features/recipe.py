@@ -14,7 +14,7 @@ _SHIPPED = Path(__file__).parent / "recipes"
 # Each setting's default, least and greatest value. The default's type is the setting's type.
 Rules = dict[str, tuple[Any, Any, Any]]
 _TOP: Rules = {"side": (320, 64, 1024), "sample": (2000, 1, 5000), "keypoints": (0, 0, 4000)}
-_SPACE: Rules = {"dimensions": (128, 2, 2048), "whiten": (0.0, 0, 0.5)}
+_SPACE: Rules = {"dimensions": (128, 2, 2048), "whiten": (0.0, 0, 0.5), "balance": (False, None, None)}
 _WEIGHT = (1.0, 0.001, 1000)
 _POWER = (1.0, 0.1, 1)
 _WORDS = (64, 1, 256)
@@ -39,6 +39,7 @@ class Space:
 
     dimensions: int
     whiten: float
+    balance: bool
     weights: dict[str, float]
 
     @property
@@ -154,6 +155,9 @@ def _settings(table: Any, rules: Rules, where: str, others: tuple[str, ...] = ()
         if kind is str:
             if not (isinstance(value, str) and value):
                 raise UsageError(f"{where}{key} must be a name in quotes, not {value!r}.")
+        elif kind is bool:
+            if not isinstance(value, bool):
+                raise UsageError(f"{where}{key} must be true or false, not {value!r}.")
         elif type(value) not in (int, kind) or not least <= value <= most:
             number = "a whole number" if kind is int else "a number"
             raise UsageError(f"{where}{key} must be {number} from {least} to {most}, not {value!r}.")

@@ -1,5 +1,6 @@
 """The geometric check: do two pictures show the same thing, and where?"""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -9,7 +10,11 @@ from cbir_dist.features.codes import StoredKeypoints, unpack_keypoints
 from cbir_dist.results import Point
 from cbir_dist.search.matching import agreeing_pairs
 
-VERIFIED_EVIDENCE = 6.0
+CHANCE_EVIDENCE = 1.5
+"""Unrelated pictures often reach this."""
+VERIFIED_EVIDENCE = 9.0
+_STRIP = 0.03  # Of the longest side.
+_STRIP_WORTH = 0.3
 
 
 @dataclass(frozen=True)
@@ -43,5 +48,17 @@ def match(first: bytes | StoredKeypoints, second: bytes | StoredKeypoints) -> Ma
     pairs, evidence, affine = agreeing_pairs(a, b)
     transform = affine * (*a.extent, 1) / np.array([*b.extent, 1])[:, None]
     mirrored = affine[0, 0] * affine[1, 1] < affine[0, 1] * affine[1, 0]
-    places = a.points[:2, pairs[0]].T / a.extent, b.points[:2, pairs[1]].T / b.extent
-    return Match(pairs.shape[1], evidence, bool(mirrored), transform, *places)
+    here, there = a.points[:2, pairs[0]].T, b.points[:2, pairs[1]].T
+    if evidence > CHANCE_EVIDENCE:
+        # A phrase, a caption or a border may be all that two pictures share: a thin strip in both.
+        breadth = max(_breadth(here), _breadth(there))
+        worth = min(max(breadth / _STRIP, _STRIP_WORTH), 1.0)
+        evidence = CHANCE_EVIDENCE + (evidence - CHANCE_EVIDENCE) * worth
+    return Match(len(here), evidence, bool(mirrored), transform, here / a.extent, there / b.extent)
+
+
+def _breadth(points: np.ndarray) -> float:
+    """The standard deviation across the line that fits the points best."""
+    centred = points - points.mean(0)
+    (xx, xy), (_, yy) = (centred.T @ centred / len(points)).tolist()
+    return math.sqrt(max((xx + yy - math.hypot(xx - yy, 2 * xy)) / 2, 0))

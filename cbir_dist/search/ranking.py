@@ -1,7 +1,7 @@
 """The search policy: shortlists, the geometric check, and the order of the hits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -13,21 +13,21 @@ from cbir_dist.features.model import Model
 from cbir_dist.queries import Options
 from cbir_dist.results import Point
 from cbir_dist.search.diffusion import diffuse
-from cbir_dist.search.geometry import Match, match
+from cbir_dist.search.geometry import CHANCE_EVIDENCE, Match, match
 
 _SHORTLIST = 100  # Nearest in the space searched. These are re-ranked.
-_CHECKED = 25  # Of those, the first that get the geometric check.
+_CHECKED = 40  # Of those, the first that get the geometric check.
 _BY_SHAPE = 20  # Nearest in the colour-free space. All are checked.
 
 # A closer look, for a query that nothing confirmed: what is sought may fill only a part of it.
 _CLOSER_KEYPOINTS = 2.4  # Times the recipe's number.
-_CLOSER_CHECKED = 50
+_CLOSER_WORTH = 0.75  # More keypoints also agree more often by chance.
+_CLOSER_CHECKED = 80
 _BY_WINDOW = 10
 _WINDOW_CENTRES = np.array([(0.5, 0.5), (0.3, 0.3), (0.7, 0.3), (0.3, 0.7), (0.7, 0.7)])
 _WINDOW_SIDE = 0.6
 
-_CHANCE_EVIDENCE = 1.5  # Unrelated pictures often reach this.
-_EVIDENCE_WORTH = 0.06  # In cosine, for each unit above that.
+_EVIDENCE_WORTH = 0.06  # In cosine, for each unit of evidence above chance.
 _DIFFUSED_SHARE = 0.7
 _UNVERIFIED_SCALE = 0.8  # Keeps every unverified score under 0.5.
 _COPY_COSINE = 0.9  # Above this, a picture needs no support from its neighbours.
@@ -66,10 +66,15 @@ class _Search:
     nearest: list[int]
     matches: dict[int, Match] = field(default_factory=dict)
 
-    def check(self, shelf: Shelf, keypoints: bytes, ids: list[int]) -> None:
+    def check(self, shelf: Shelf, keypoints: bytes, ids: list[int], worth: float = 1.0) -> None:
+        """Match these pictures, and keep the best match of each."""
         own, ids = unpack_keypoints(keypoints), list(dict.fromkeys(ids))
-        if own.points.size and ids:
-            self.matches |= {id: match(own, blob) for id, blob in zip(ids, shelf.keypoints(ids), strict=True)}
+        if not (own.points.size and ids):
+            return
+        for id, blob in zip(ids, shelf.keypoints(ids), strict=True):
+            found = match(own, blob)
+            if id not in self.matches or found.evidence * worth > self.matches[id].evidence:
+                self.matches[id] = replace(found, evidence=found.evidence * worth)
 
 
 def rank(
@@ -125,11 +130,9 @@ def _look_closer(model: Model, shelf: Shelf, searches: list[_Search]) -> None:
     found = iter(shelf.nearest("shape", np.vstack(windows), _BY_WINDOW) if len(windows[0]) else ())
     for (search, frame), rows in zip(closer, windows, strict=True):
         ids = [id for _ in rows for id in next(found)[0].tolist()]
-        hopeful = [id for id, first in search.matches.items() if first.evidence > _CHANCE_EVIDENCE]
-        before = dict(search.matches)
-        search.check(shelf, model.keypoints(frame), hopeful + search.nearest[_CHECKED:_CLOSER_CHECKED] + ids)
-        # More keypoints also agree more by chance, so only a confirmation counts from this look.
-        search.matches = before | {id: second for id, second in search.matches.items() if second.verified}
+        hopeful = [id for id, first in search.matches.items() if first.evidence > CHANCE_EVIDENCE]
+        ids += hopeful + search.nearest[_CHECKED:_CLOSER_CHECKED]
+        search.check(shelf, model.keypoints(frame), ids, _CLOSER_WORTH)
 
 
 def _windows(frame: Frame) -> np.ndarray:
@@ -150,7 +153,7 @@ def _hits(shelf: Shelf, search: _Search, options: Options, checked: bool) -> lis
     cosines = (vectors @ search.vector).clip(-1, 1).astype(np.float64)
     matches = [search.matches.get(id) for id in ids]
     evidence = np.array([found.evidence if found else 0 for found in matches])
-    support = _EVIDENCE_WORTH * np.maximum(evidence - _CHANCE_EVIDENCE, 0)
+    support = _EVIDENCE_WORTH * np.maximum(evidence - CHANCE_EVIDENCE, 0)
 
     merit = cosines + support
     linked = min(count, 2 * _SHORTLIST)
