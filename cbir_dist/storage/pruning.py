@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir_dist.storage.tree import ClusterTree
 
-TARGET_RECALL = 0.975  # above the promised 0.95, for sampling error and for queries from outside
+TARGET_RECALL = 0.97  # above the promised 0.95, for sampling error and for queries from outside
 DEPTHS = (10, 100, 1_000)
 MIN_ROWS = 400  # fewer would save no time
 

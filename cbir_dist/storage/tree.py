@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 MAX_CLUSTERS = 1_024  # a server's limit on partitions, one of which is its own default
-CENTRES_PER_CLUSTER = 4
-POINTS_PER_CENTRE = 32
+CENTRES_PER_CLUSTER = 8  # finer centres prune better than more rounds of k-means do
+POINTS_PER_CENTRE = 24
 _BLOCK = 2_048
 
 
@@ -59,14 +59,15 @@ class ClusterTree:
     def fit(cls, vectors: np.ndarray, clusters: int) -> "ClusterTree":
         """Learn at most `clusters` clusters from (n, d) unit vectors. Memory is O(centres²) beyond them."""
         from scipy.cluster.hierarchy import linkage
+        from scipy.spatial.distance import squareform
 
         centres = _centres(vectors, clusters * CENTRES_PER_CLUSTER)
         count, clusters = len(centres), min(clusters, len(centres))
         if clusters == 1:
             return cls(_stored(centres), np.zeros(1, np.int64), np.empty((0, 2), np.int64))
         # Distances by matrix product: SciPy's own pairwise loop is far slower at this size.
-        gaps = np.sqrt(np.maximum(2 - 2 * (centres @ centres.T), 0))[np.triu_indices(count, 1)]
-        pairs = linkage(gaps.astype(np.float64), "ward")[:, :2].astype(np.int64).tolist()
+        gaps = np.sqrt(np.maximum(2 - 2 * squareform(centres @ centres.T, checks=False), 0))
+        pairs = linkage(gaps, "ward")[:, :2].astype(np.int64).tolist()
         members = {centre: [centre] for centre in range(count)}
         cut = count - clusters
         for step, (left, right) in enumerate(pairs[:cut]):
@@ -131,7 +132,7 @@ def _centres(vectors: np.ndarray, count: int) -> np.ndarray:
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct vectors than centres is fine
-            kmeans = KMeans(count, init="random", n_init=1, max_iter=8, random_state=0)
+            kmeans = KMeans(count, init="random", n_init=1, max_iter=4, random_state=0)
             vectors = kmeans.fit(vectors).cluster_centers_
     # Unit length, or the short centres in the middle would draw most of the rows.
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -45,7 +45,7 @@ def test_equal_vectors_still_make_a_tree(count):
 
 def test_learning_is_bounded_at_any_size():
     assert cluster_count(10**9) < MAX_CLUSTERS
-    assert sample_size(10**9) == sample_size(10**7) < 200_000
+    assert sample_size(10**9) == sample_size(10**7) < 250_000
 
 
 def test_top_k_over_blocks_equals_a_full_sort():
