@@ -13,6 +13,7 @@ from cbir_dist.storage.driver import DataType, MilvusClient, MilvusException
 from cbir_dist.storage.failures import not_loaded
 from cbir_dist.storage.layout import Layout
 from cbir_dist.storage.lite import FLUSHED_ONLY
+from cbir_dist.storage.lite_insert import insert_request, send_insert
 from cbir_dist.storage.tree import split_keys
 
 MAX_LIMIT = 16_384  # a server's limit on hits per query, and on queries per call
@@ -75,13 +76,13 @@ class VectorStore:
             self._write(name, partition, keys[rows], vectors[rows])
 
     def _write(self, name: str, partition: str, keys: np.ndarray, vectors: np.ndarray) -> None:
-        data = [
-            {"key": key, "vector": vector}
-            for key, vector in zip(keys.tolist(), vectors.tolist(), strict=True)
-        ]
-        # Lite's insert overwrites, and is much quicker than its upsert; a server's would duplicate.
-        write = MilvusClient.insert if self.uri is None else MilvusClient.upsert
-        self._call(lambda client: write(client, name, data, partition_name=partition, timeout=CALL_SECONDS))
+        if self.uri is None:  # Lite's insert overwrites; a server's would duplicate
+            request = insert_request(name, partition, keys, vectors)
+            self._call(lambda client: send_insert(client, request, CALL_SECONDS))
+            return
+        rows = zip(keys.tolist(), vectors.tolist(), strict=True)
+        data = [{"key": key, "vector": vector} for key, vector in rows]
+        self._call(lambda client: client.upsert(name, data, partition_name=partition, timeout=CALL_SECONDS))
 
     def delete(self, name: str, keys: np.ndarray) -> None:
         for partition, rows in _by_partition(keys):
