@@ -109,11 +109,15 @@ class Alignment:
         a, b = self.first, self.second
         return (a.width, a.height) in ((b.width, b.height), (b.height, b.width))
 
+    @cached_property
+    def overhang(self) -> float:
+        """How far the corners of the smaller frame stick out of the larger."""
+        corners = ((self.transform if self.area < 1 else self.inverse) @ CORNERS)[:2]
+        return float(np.abs(corners - 0.5).max()) - 0.5
+
     @property
     def nested(self) -> bool:
-        """One frame lies within the other."""
-        corners = ((self.transform if self.area < 1 else self.inverse) @ CORNERS)[:2]
-        return bool(np.abs(corners - 0.5).max() <= 0.5 + _EDGE)
+        return self.overhang <= _EDGE
 
 
 def by_sketches(a: Specimen, b: Specimen) -> Alignment | None:
@@ -134,9 +138,7 @@ def by_sketches(a: Specimen, b: Specimen) -> Alignment | None:
 def by_keypoints(a: Specimen, b: Specimen, match: Match) -> Alignment | None:
     """The edit that the match shows. None if it shows a camera that has moved."""
     rough = Alignment(a, b, match.transform)
-    if not _LEAST_PART <= rough.area <= 1 / _LEAST_PART:
-        return None
-    if rough.stretch > 0.03 + rough.rounding and abs(rough.area - 1) > 0.05:
+    if not _LEAST_PART <= rough.area <= 1 / _LEAST_PART or _plainly_moved(rough):
         return None
     points = np.column_stack([match.first, np.ones(match.inliers)])
     transform, weights, scatter = _refit(points, match.second, match.transform)
@@ -154,6 +156,13 @@ def by_keypoints(a: Specimen, b: Specimen, match: Match) -> Alignment | None:
         return None
     bend = _bend(points, match.second - points @ transform[:2].T, weights)
     return alignment if bend <= _BEND * max(1, math.sqrt(alignment.area)) + 4 * doubt else None
+
+
+def _plainly_moved(rough: Alignment) -> bool:
+    """Most second shots show in the first fit, which saves making a closer one."""
+    if abs(rough.area - 1) <= 0.05:
+        return False
+    return rough.stretch > 0.03 + rough.rounding or (rough.tilt > 8 * _LEVEL and rough.overhang > 5 * _EDGE)
 
 
 def _refit(
@@ -190,7 +199,7 @@ def _is_cut(alignment: Alignment) -> bool:
     part = math.sqrt(min(alignment.area, 1 / alignment.area))
     if not alignment.level and _turned_in_place(alignment):
         return True
-    camera = not alignment.mirrored
+    camera = not alignment.mirrored  # no camera mirrors one frame of two
     if camera and alignment.same_size:
         # A camera's frames all have one size. So has a crop that was scaled back up, but it is level.
         return alignment.nested and alignment.level and part * _CLEAR_ZOOM <= 1
@@ -198,7 +207,7 @@ def _is_cut(alignment: Alignment) -> bool:
         return True
     corners = (alignment.transform @ CORNERS)[:2]
     shifted = np.abs(np.log(np.ptp(corners, axis=1))).max() < math.log(_CLEAR_ZOOM)
-    if camera and (shifted or not alignment.level):
+    if alignment.tilt > (_LEVEL if camera else 6 * _LEVEL) or (camera and shifted):
         return False
     return bool(np.ptp(corners.clip(0, 1), axis=1).prod() >= _LEAST_OVERLAP * min(alignment.area, 1))
 

@@ -57,7 +57,7 @@ def _judge(alignment: Alignment, *, proven: bool) -> Likeness | None:
         return None
     # How much of the photo the second holds, in units of the first.
     content = around[1].shared / (around[0].shared * alignment.area)
-    slack = 0.005 if kinds == {"photo"} else 0.1
+    slack = 0.015 if kinds == {"photo"} else 0.1
     cropped = abs(math.log(content)) > slack
     first = merit(a, around[0].kind == "photo", changed != "first marked")
     second = merit(b, around[1].kind == "photo", changed != "second marked")

@@ -6,7 +6,7 @@ member's neighbours become candidates too. The checks number at most a few for e
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -71,6 +71,7 @@ def grow(
     best, others = seed, dict[int, Likeness]()
     refused: list[int] = []
     outdated: list[int] = []
+    members = {seed}
     queue, seen = deque(candidates), {seed}
     while queue:
         if (node := queue.popleft()) in seen or taken(node):
@@ -79,16 +80,17 @@ def grow(
         if (likeness := compare(best, node)) is None:
             refused.append(node)
             continue
+        members.add(node)
         queue.extend(further(node))
         if likeness.better:
             outdated += [best, *others, *refused]
             best, others, refused = node, {}, []
         else:
             others[node] = likeness
-    # Once more, against the final best. One that would outdo even that is left to lead a group of its own.
+    # Once more, against the final best. A newcomer that outdoes even that is left to lead its own group.
     for node in outdated:
-        if (likeness := compare(best, node)) is not None and not likeness.better:
-            others[node] = likeness
+        if (likeness := compare(best, node)) is not None and (node in members or not likeness.better):
+            others[node] = replace(likeness, better=False)
     return Star(best, _without_tiles(others))
 
 

@@ -1,7 +1,7 @@
 """The groups within an index."""
 
 from collections.abc import Callable, Iterator
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def groups_within(collection: Collection, level: Level) -> list[DuplicateGroup]:
     found = _photos(collection)
     if level == "scene":
         found = _scenes(collection, found)
-    grouped = {number for star in found for number in (star.best, *star.others)}
+    grouped = _members(found)
     found += [
         Star(number) for number in np.flatnonzero(collection.files > 1).tolist() if number not in grouped
     ]
@@ -70,10 +70,15 @@ def _second_look(collection: Collection, homes: np.ndarray, nearest: np.ndarray)
 def _regrouped(collection: Collection, found: list[Star], edges: np.ndarray) -> list[Star]:
     """The groups after their best pictures have met new candidates. What is known is not checked again."""
     known = {(star.best, node): likeness for star in found for node, likeness in star.others.items()}
-    graph = Graph(len(collection), np.hstack([edges, np.array(list(known), np.int64).reshape(-1, 2).T]))
+    graph = Graph(len(collection), np.hstack([edges, _as_edges(list(known))]))
     compare = _by_number(collection, same_photo)
     seeds = _counted(collection, "Comparing again", _leaders(collection, found))
-    return stars(seeds, graph, lambda a, b: known.get((a, b)) or compare(a, b))
+    regrouped = stars(seeds, graph, lambda a, b: known.get((a, b)) or compare(a, b))
+    # Members that do not match their group's new best may still be copies of each other.
+    placed = _members(regrouped)
+    left = [sorted({star.best, *star.others} - placed) for star in found]
+    pairs = [pair for nodes in left for step in (1, 2, 3) for pair in zip(nodes, nodes[step:], strict=False)]
+    return regrouped + stars(chain(*left), Graph(len(collection), _as_edges(pairs)), compare)
 
 
 def _scenes(collection: Collection, photos: list[Star]) -> list[Star]:
@@ -110,6 +115,14 @@ def _candidates(
 
 def _edges(asking: np.ndarray, nearest: np.ndarray) -> np.ndarray:
     return np.stack([asking[np.nonzero(nearest >= 0)[0]], nearest[nearest >= 0]])
+
+
+def _as_edges(pairs: list[tuple[int, int]]) -> np.ndarray:
+    return np.array(pairs, np.int64).reshape(-1, 2).T
+
+
+def _members(found: list[Star]) -> set[int]:
+    return {number for star in found for number in (star.best, *star.others)}
 
 
 def _homes(collection: Collection, found: list[Star]) -> np.ndarray:
