@@ -16,7 +16,7 @@ HALF = 96
 """Mirroring a picture keeps the first 96 bits of each code, and inverts the other 96."""
 
 _WORDS = 2 * HALF // 32
-_AXES = 40
+_AXES = 40  # Principal axes of each parity that the bits are drawn from.
 _WHITEN = 0.3
 _PLACE = np.dtype([("x", "<u2"), ("y", "<u2"), ("scale", "u1"), ("angle", "u1")])
 _STEPS = np.array([1 / 65535, 1 / 65535, -1 / 32, 2 * np.pi / 256], np.float32)

@@ -45,7 +45,8 @@ class DenseVlad(Vlad):
     mirror = FLIP_COLUMNS
 
     def descriptors(self, frame: Frame) -> np.ndarray:
-        grey, found = frame.grey.astype(np.float32), []
+        grey: np.ndarray = frame.grey.astype(np.float32)
+        found = []
         for scale in range(self.scales):
             columns, rows = _grid(frame.rgb.shape, self.side * 0.6**scale)
             grey = cv2.resize(grey, (columns * _CELL + 2, rows * _CELL + 2))

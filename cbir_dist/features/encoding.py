@@ -18,7 +18,7 @@ class Encoding:
 
 
 def pack_thumbnail(grey: np.ndarray) -> bytes:
-    """The whole frame, squeezed to a small square, as a JPEG of about 1.7 KB."""
+    """The whole frame, squeezed to a small square, as a JPEG of about 1.5 KB."""
     import cv2
 
     small = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)

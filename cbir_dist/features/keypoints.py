@@ -13,13 +13,12 @@ _SMALL = 320  # A picture with a shorter longest side is enlarged, by at most _Z
 _ZOOM = 2.5
 _STEPS = 3  # Scales in an octave.
 _SIGMAS = 1.0 * 2 ** (np.arange(_STEPS + 2) / _STEPS)
-_FAINTEST = 0.1
-_SCALE_BIAS = 0.5
-_PATCH = 16
-_SPACING = 0.9  # Between a patch's samples, in units of the keypoint's scale.
-_COMPASS = 11
+_FAINTEST = 0.1  # The weakest response that counts as a peak.
+_SCALE_BIAS = 0.5  # Large blobs outlast shrinking, so strength is multiplied by this power of the scale.
+_PATCH = 16  # Samples along a descriptor's patch.
+_SPACING = 0.9  # Between those samples, in units of the keypoint's scale.
+_COMPASS = 11  # The same two for the patch that gives a keypoint its angle.
 _COMPASS_SPACING = 0.8
-_BLUR_BELOW = 1
 
 
 def _bell(size: int, sigma: float) -> np.ndarray:
@@ -47,7 +46,7 @@ class Keypoints:
 def find_keypoints(grey: np.ndarray, count: int) -> Keypoints:
     """At most `count` keypoints of a uint8 picture of shape (H, W)."""
     height, width = grey.shape
-    image = grey.astype(np.float32)
+    image: np.ndarray = grey.astype(np.float32)
     zoom = min(_SMALL / max(grey.shape), _ZOOM)
     if zoom > 1:
         image = cv2.resize(image, (round(width * zoom), round(height * zoom)), interpolation=cv2.INTER_CUBIC)
@@ -58,7 +57,8 @@ def find_keypoints(grey: np.ndarray, count: int) -> Keypoints:
 
     x, y, level, _, octave = np.ascontiguousarray(peaks.T)
     scale = np.float32(_SIGMAS[0]) * np.exp2(level / _STEPS)
-    layer = np.maximum(np.rint(level) - _BLUR_BELOW, 0)
+    # Patches come from the next sharper level, which tells keypoints apart better.
+    layer = np.maximum(np.rint(level) - 1, 0)
     places = np.stack([x, y, layer, octave])
     angle = _main_directions(_patches(octaves, places, scale * _COMPASS_SPACING, 0 * scale, _COMPASS))
     descriptors = _describe(_patches(octaves, places, scale * _SPACING, angle, _PATCH))
@@ -108,6 +108,7 @@ def _vertex(before: float, at: float, after: float) -> float:
 def _find_peaks(
     octave: np.ndarray, gains: np.ndarray, response: np.ndarray, lead: np.ndarray, peaks: np.ndarray
 ) -> int:
+    """Write the peaks among 8 neighbours and 2 neighbouring scales, and return their number."""
     levels, height, width = octave.shape
     for level in range(levels):
         gain = gains[level]
@@ -155,6 +156,7 @@ def _patches(
 
 @kernel
 def _sample(octave: np.ndarray, number: int, grids: np.ndarray, patches: np.ndarray) -> None:
+    """Fill, by bilinear interpolation, the patches of the keypoints in this octave."""
     side = patches.shape[1]
     middle, zero = np.float32((side - 1) / 2), np.float32(0)
     right, bottom = np.float32(octave.shape[2] - 1.01), np.float32(octave.shape[1] - 1.01)

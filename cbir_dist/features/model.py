@@ -37,6 +37,7 @@ FEATURES: dict[str, Callable[..., Feature]] = {
 _FEWEST = 32  # A smaller sample is filled out with generated pictures.
 _VOCABULARY_PICTURES = 200
 _PICTURES_PER_AXIS = 6
+_ENOUGH = 768  # For a space of few dimensions.
 _BATCH = 16
 
 
@@ -144,15 +145,11 @@ class Model:
     def _learn_spaces(self, sample: Sequence[np.ndarray | Frame], pool: ThreadPoolExecutor) -> None:
         # A short vector needs fewer pictures, which matters for the 23,000 values of LCF.
         spaces = self.recipe.spaces
-        needs = {name: max(_PICTURES_PER_AXIS * space.dimensions, 768) for name, space in spaces.items()}
-        rows = {
-            name: np.empty(
-                (min(len(sample), max(needs[s] for s in spaces if name in spaces[s].weights)), row.size),
-                np.float32,
-            )
-            for name, row in self._describe([self.frame(sample[0])], spaces).items()
-            if any(name in space.weights for space in spaces.values())
-        }
+        needs = {name: max(_PICTURES_PER_AXIS * space.dimensions, _ENOUGH) for name, space in spaces.items()}
+        first, rows = self._describe([self.frame(sample[0])], spaces), {}
+        for space in sorted(spaces, key=needs.__getitem__):
+            for name in spaces[space].weights:
+                rows[name] = np.empty((min(len(sample), needs[space]), first[name].size), np.float32)
 
         def describe(start: int) -> None:
             frames = [self.frame(image) for image in sample[start : start + _BATCH]]

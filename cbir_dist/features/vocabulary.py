@@ -40,7 +40,8 @@ def mirror_axes(
     parity = np.sign(values)
     variances = np.maximum(values - shift * parity, 0)
     order = np.argsort(-variances, kind="stable")
-    return mean, *(part[..., order].astype(np.float32) for part in (axes, variances, parity))
+    axes, variances, parity = (part[..., order].astype(np.float32) for part in (axes, variances, parity))
+    return mean, axes, variances, parity
 
 
 def nearest_word(rows: np.ndarray, words: np.ndarray) -> np.ndarray:

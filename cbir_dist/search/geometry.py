@@ -13,8 +13,9 @@ from cbir_dist.search.matching import agreeing_pairs
 CHANCE_EVIDENCE = 1.5
 """Unrelated pictures often reach this."""
 VERIFIED_EVIDENCE = 9.0
-_STRIP = 0.03  # Of the longest side.
-_STRIP_WORTH = 0.3
+_STRIP = 0.04  # Half the width of a thin strip, as a share of the shorter side.
+_STRIP_EVIDENCE = 6.0  # The most that such a strip gives,
+_MOST = 0.3  # unless it holds this share of the keypoints.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Match:
 
     def outline(self) -> tuple[Point, ...]:
         """The convex hull of the inliers in the second picture."""
+        if not self.inliers:
+            return ()
         hull = cv2.convexHull(self.second.astype(np.float32)).reshape(-1, 2).clip(0, 1)
         return tuple((x, y) for x, y in hull.tolist())
 
@@ -49,16 +52,17 @@ def match(first: bytes | StoredKeypoints, second: bytes | StoredKeypoints) -> Ma
     transform = affine * (*a.extent, 1) / np.array([*b.extent, 1])[:, None]
     mirrored = affine[0, 0] * affine[1, 1] < affine[0, 1] * affine[1, 0]
     here, there = a.points[:2, pairs[0]].T, b.points[:2, pairs[1]].T
-    if evidence > CHANCE_EVIDENCE:
-        # A phrase, a caption or a border may be all that two pictures share: a thin strip in both.
-        breadth = max(_breadth(here), _breadth(there))
-        worth = min(max(breadth / _STRIP, _STRIP_WORTH), 1.0)
-        evidence = CHANCE_EVIDENCE + (evidence - CHANCE_EVIDENCE) * worth
+    if evidence > _STRIP_EVIDENCE and len(here) < _MOST * min(a.points.shape[1], b.points.shape[1]):
+        # A caption, a watermark or a border may be all that two pictures share: a thin strip in both.
+        breadth = max(_breadth(here) / min(a.extent), _breadth(there) / min(b.extent))
+        evidence = min(evidence, _STRIP_EVIDENCE * max(breadth / _STRIP, 1) ** 4)
     return Match(len(here), evidence, bool(mirrored), transform, here / a.extent, there / b.extent)
 
 
 def _breadth(points: np.ndarray) -> float:
-    """The standard deviation across the line that fits the points best."""
+    """How far from the line that fits them best three quarters of the points lie."""
     centred = points - points.mean(0)
-    (xx, xy), (_, yy) = (centred.T @ centred / len(points)).tolist()
-    return math.sqrt(max((xx + yy - math.hypot(xx - yy, 2 * xy)) / 2, 0))
+    (xx, xy), (_, yy) = (centred.T @ centred).tolist()
+    along = math.atan2(2 * xy, xx - yy) / 2
+    across = np.sort(centred @ (-math.sin(along), math.cos(along)))
+    return float(across[-1 - len(across) // 8] - across[len(across) // 8]) / 2

@@ -18,15 +18,9 @@ _TOLERANCE = 0.02  # Of the longest side.
 
 def agreeing_pairs(a: StoredKeypoints, b: StoredKeypoints) -> tuple[np.ndarray, float, np.ndarray]:
     """The inliers' numbers in a and b (2, n), their summed weight, and the affine map (3, 3) from a to b."""
-    count, other = a.codes.shape[1], b.codes.shape[1]
-    found = np.empty((4, count), np.int32)
-    size = (
-        _pair(a.codes, b.codes, np.empty(other, np.int32), np.full(other, 2**30, np.int32), found)
-        if other
-        else 0
-    )
-    first, second, distance, rival = found[:, :size]
-    weights = pair_weights(distance, rival)
+    first, second, distance, rival = mutual_pairs(a.codes, b.codes)
+    size = len(first)
+    weights = _pair_weights(distance, rival)
     order = np.argsort(-weights, kind="stable")
     first, second, weights = first[order], second[order], weights[order]
     pairs = np.empty((9, size))
@@ -36,7 +30,14 @@ def agreeing_pairs(a: StoredKeypoints, b: StoredKeypoints) -> tuple[np.ndarray, 
     return np.stack([first, second])[:, inliers[1]], evidence, affine
 
 
-def pair_weights(distance: np.ndarray, rival: np.ndarray) -> np.ndarray:
+def mutual_pairs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Codes that are each other's nearest, mirrored or not: rows of i, j, distance and next best distance."""
+    found, count = np.empty((4, a.shape[1]), np.int32), b.shape[1]
+    size = _pair(a, b, np.empty(count, np.int32), np.full(count, 2**30, np.int32), found) if count else 0
+    return found[:, :size]
+
+
+def _pair_weights(distance: np.ndarray, rival: np.ndarray) -> np.ndarray:
     """A soft ratio test: 1 for a pair far nearer than the next best, little for a tie."""
     return np.minimum(0.1 + 2.5 * (rival - distance) / (rival + 4), 1)
 
@@ -49,15 +50,12 @@ def _ones(context: Any, word: Any) -> Any:
 
 @inner
 def _differ(a: int, b: int) -> int:
-    return _ones(np.uint32(a ^ b))  # type: ignore[call-arg, return-value]
+    return _ones(np.uint32(a ^ b))  # type: ignore[call-arg]
 
 
 @kernel
 def _pair(a: np.ndarray, b: np.ndarray, keys: np.ndarray, claims: np.ndarray, found: np.ndarray) -> int:
-    """Mutually nearest codes, mirrored or not: rows of i, j, distance and the next best distance.
-
-    A key is a distance above a keypoint's number, so that one minimum finds both.
-    """
+    """A key is a distance above a keypoint's number, so that one minimum finds both."""
     for i in range(a.shape[1]):
         a0, a1, a2, a3, a4, a5 = a[0, i], a[1, i], a[2, i], a[3, i], a[4, i], a[5, i]
         for j in range(len(keys)):

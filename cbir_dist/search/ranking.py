@@ -12,9 +12,10 @@ from cbir_dist.features.encoding import Encoding
 from cbir_dist.features.model import Model
 from cbir_dist.queries import Options
 from cbir_dist.results import Point
-from cbir_dist.search.diffusion import diffuse
 from cbir_dist.search.geometry import CHANCE_EVIDENCE, Match, match
+from cbir_dist.search.scores import merits, to_scores
 
+_BATCH = 128  # Bounds the memory that queries take.
 _SHORTLIST = 100  # Nearest in the space searched. These are re-ranked.
 _CHECKED = 40  # Of those, the first that get the geometric check.
 _BY_SHAPE = 20  # Nearest in the colour-free space. All are checked.
@@ -26,11 +27,6 @@ _CLOSER_CHECKED = 80
 _BY_WINDOW = 10
 _WINDOW_CENTRES = np.array([(0.5, 0.5), (0.3, 0.3), (0.7, 0.3), (0.3, 0.7), (0.7, 0.7)])
 _WINDOW_SIDE = 0.6
-
-_EVIDENCE_WORTH = 0.06  # In cosine, for each unit of evidence above chance.
-_DIFFUSED_SHARE = 0.7
-_UNVERIFIED_SCALE = 0.8  # Keeps every unverified score under 0.5.
-_COPY_COSINE = 0.9  # Above this, a picture needs no support from its neighbours.
 
 
 class Shelf(Protocol):
@@ -81,8 +77,13 @@ def rank(
     model: Model, shelf: Shelf, queries: Sequence[np.ndarray | Encoding], options: Options
 ) -> list[list[Ranked]]:
     """The best `options.k` hits for each RGB working image or stored encoding."""
-    if not len(queries):
-        return []
+    batches = (queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH))
+    return [hits for batch in batches for hits in _rank_batch(model, shelf, batch, options)]
+
+
+def _rank_batch(
+    model: Model, shelf: Shelf, queries: Sequence[np.ndarray | Encoding], options: Options
+) -> list[list[Ranked]]:
     sources = [query if isinstance(query, Encoding) else model.frame(query) for query in queries]
     vectors = _vectors(model, sources, options.by)
     if not options.verify:
@@ -96,7 +97,7 @@ def rank(
             source = search.source
             keypoints = source.keypoints if isinstance(source, Encoding) else model.keypoints(source)
             search.check(shelf, keypoints, search.nearest[:_CHECKED] + ids.tolist())
-            _check_on(shelf, search, keypoints, options.k)
+            _check_on(shelf, search, keypoints)
         _look_closer(model, shelf, [s for s in searches if not any(m.verified for m in s.matches.values())])
     return [_hits(shelf, search, options, model.recipe.has_keypoints) for search in searches]
 
@@ -111,11 +112,11 @@ def _plain(ids: np.ndarray, cosines: np.ndarray) -> list[Ranked]:
     return [Ranked(id, c, c) for id, c in zip(ids.tolist(), cosines.clip(-1, 1).tolist(), strict=True)]
 
 
-def _check_on(shelf: Shelf, search: _Search, keypoints: bytes, k: int) -> None:
+def _check_on(shelf: Shelf, search: _Search, keypoints: bytes) -> None:
     """Go on down the list for as long as it keeps verifying: a photo may have hundreds of copies."""
     for start in range(_CHECKED, len(search.nearest), _CHECKED):
         last = (search.matches.get(id) for id in search.nearest[start - _CHECKED // 2 : start])
-        if start >= 2 * k or not any(found and found.verified for found in last):
+        if not any(found and found.verified for found in last):
             return
         search.check(shelf, keypoints, search.nearest[start : start + _CHECKED])
 
@@ -153,18 +154,9 @@ def _hits(shelf: Shelf, search: _Search, options: Options, checked: bool) -> lis
     cosines = (vectors @ search.vector).clip(-1, 1).astype(np.float64)
     matches = [search.matches.get(id) for id in ids]
     evidence = np.array([found.evidence if found else 0 for found in matches])
-    support = _EVIDENCE_WORTH * np.maximum(evidence - CHANCE_EVIDENCE, 0)
-
-    merit = cosines + support
-    linked = min(count, 2 * _SHORTLIST)
-    diffused = diffuse(merit[:linked].clip(0, 1), vectors[:linked])
-    doubt = ((1 - cosines[:linked]) / (1 - _COPY_COSINE)).clip(0, 1)
-    merit[:linked] += _DIFFUSED_SHARE * doubt * (diffused - cosines[:linked].clip(0, 1))
     verified = np.array([bool(found and found.verified) for found in matches])
-    merit = np.maximum(merit, 0)
-    squashed = merit / (merit + 1)
-    unverified = _UNVERIFIED_SCALE * squashed if checked else np.minimum(merit, 1)
-    scores = np.where(verified, 0.5 + 0.5 * squashed, unverified)
+    merit = merits(cosines, evidence, vectors[: min(count, 2 * _SHORTLIST)])
+    scores = to_scores(merit, verified if checked else None)
     late = ~verified & (np.arange(len(ids)) >= count)
     if late.any():
         scores[late] = np.minimum(scores[late], scores[:count].min())

@@ -1,0 +1,53 @@
+"""From cosines and geometric evidence to the scores of one shortlist."""
+
+import numpy as np
+
+from cbir_dist.search.geometry import CHANCE_EVIDENCE
+
+_EVIDENCE_WORTH = 0.06  # In cosine, for each unit of evidence above chance.
+_DIFFUSED_SHARE = 0.7
+_COPY_COSINE = 0.9  # From here to 1, a picture needs ever less support from its neighbours.
+_UNVERIFIED_SCALE = 0.8  # Keeps every unverified score under 0.5.
+
+_NEIGHBOURS = 10
+_SPREAD = 0.9
+_POWER = 3
+# 1 would average over the neighbours. Less favours pictures in the middle of a group.
+_BALANCE = 0.75
+
+
+def merits(cosines: np.ndarray, evidence: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Each picture's cosine, raised by its evidence. The first len(vectors) take part in the diffusion."""
+    merit = cosines + _EVIDENCE_WORTH * np.maximum(evidence - CHANCE_EVIDENCE, 0)
+    linked = slice(len(vectors))
+    if len(vectors) > 2 * _NEIGHBOURS:  # Among fewer, everything is a neighbour of everything.
+        own = cosines[linked].clip(0, 1)
+        doubt = np.minimum((1 - own) / (1 - _COPY_COSINE), 1)
+        merit[linked] += _DIFFUSED_SHARE * doubt * (diffuse(merit[linked].clip(0, 1), vectors) - own)
+    return merit
+
+
+def to_scores(merit: np.ndarray, verified: np.ndarray | None) -> np.ndarray:
+    """0 to 1, rising with merit. With a check, verified pictures take the upper half of the scale."""
+    # A soft floor keeps the order among pictures with negative cosines.
+    positive = np.logaddexp(0, 10 * merit) / 10
+    if verified is None:
+        return np.minimum(positive, 1)
+    squashed = positive / (positive + 1)
+    return np.where(verified, 0.5 + 0.5 * squashed, _UNVERIFIED_SCALE * squashed)
+
+
+def diffuse(likeness: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Let likeness to the query (0 to 1) flow between mutual nearest neighbours (Zhou and others, 2004).
+
+    A picture gains when those most like it are like the query too. One with no neighbours keeps its value.
+    """
+    count = len(vectors)
+    links = np.maximum(vectors @ vectors.T, 0).astype(np.float64) ** _POWER
+    np.fill_diagonal(links, 0)
+    near = links >= np.partition(links, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS, None]
+    links = links * (near & near.T) + 1e-3 * np.eye(count)
+    degrees = links.sum(1)
+    flow = links / np.outer(degrees**_BALANCE, degrees ** (1 - _BALANCE))
+    spread = (1 - _SPREAD) * np.linalg.solve(np.eye(count) - _SPREAD * flow, likeness**_POWER)
+    return spread.clip(0, 1) ** (1 / _POWER)

@@ -1,0 +1,149 @@
+from dataclasses import replace
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+
+from cbir_dist.features.arrays import unit
+from cbir_dist.queries import Options
+from cbir_dist.search.ranking import rank
+from cbir_dist.search.scores import merits
+from tests.features.samples import NAMES, collection, learned, photo, shrunk
+from tests.pictures import picture
+
+
+class ArrayShelf:
+    """Exact search over encodings in memory. An id is a position."""
+
+    def __init__(self, encodings):
+        self.encodings, self.calls = encodings, []
+
+    def nearest(self, space, vectors, k):
+        self.calls.append(space)
+        cosines = vectors @ self.vectors(space, range(len(self.encodings))).reshape(-1, vectors.shape[1]).T
+        return [(best, row[best]) for row, best in zip(cosines, np.argsort(-cosines)[:, :k], strict=True)]
+
+    def vectors(self, space, ids):
+        return np.array([self.encodings[id].vectors[space] for id in ids])
+
+    def keypoints(self, ids):
+        return [self.encodings[id].keypoints for id in ids]
+
+
+@cache
+def encodings(recipe="default"):
+    return learned(recipe).encode([*collection(), *(picture(50_000 + 100 * n) for n in range(100))])
+
+
+def search(query, recipe="default", stored=None, **options):
+    shelf = ArrayShelf(encodings(recipe) if stored is None else stored)
+    return rank(learned(recipe), shelf, [query], Options(**options))[0]
+
+
+STRANGER = picture(999_999)
+EDITS = {
+    "crop": lambda image: image[20:150, 60:220],
+    "grey": lambda image: np.dstack([cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)] * 3),
+    "mirror": np.fliplr,
+    "turn": np.rot90,
+    "thumbnail": lambda image: shrunk(image, 128),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_the_source_of_an_edit_is_the_one_verified_hit(edit):
+    for id, name in enumerate(NAMES[:3]):
+        best, second = search(EDITS[edit](photo(name)), k=2)
+        assert (best.id, best.verified, second.verified, second.outline) == (id, True, False, None)
+        assert 1 > best.score > 0.5 > second.score
+        assert len(best.outline) >= 3
+
+
+def test_a_slanted_poster_among_clutter_finds_its_original():
+    corners = np.float32([(150, 30), (290, 50), (280, 170), (160, 190)])
+    warp = cv2.getPerspectiveTransform(np.float32([(0, 0), (160, 0), (160, 160), (0, 160)]), corners)
+    scene = picture(777_777, 320, 240)
+    cv2.warpPerspective(
+        shrunk(photo("astronaut"), 160), warp, (320, 240), scene, borderMode=cv2.BORDER_TRANSPARENT
+    )
+    assert [hit.id for hit in search(scene, verified_only=True)] == [0]
+
+
+def test_a_closer_look_finds_a_part_that_both_shortlists_miss():
+    scene = picture(777_777, 320, 240)
+    scene[10:140, 10:140] = shrunk(photo("astronaut"), 130)
+    (whole,) = learned().encode([scene])
+    decoys = [replace(other, vectors=whole.vectors) for other in encodings()[1:]]
+    # The decoys are as near as can be to the whole frame, and the original is near to its corner alone.
+    shelf = ArrayShelf([encodings()[0], *decoys])
+    (corner,) = learned().encode([scene[:144, :192]])
+    frame = learned().frame(scene)
+    inside = (frame.keypoints.points[:, :2] * 320 < (192, 144)).all(1)
+    shape = learned().shapes(frame.keypoints, [inside])[0]
+    shelf.encodings[0] = replace(encodings()[0], vectors={**corner.vectors, "shape": shape})
+    assert rank(learned(), shelf, [whole], Options(verified_only=True)) == [[]]
+    assert [hit.id for hit in rank(learned(), shelf, [scene], Options(verified_only=True))[0]] == [0]
+
+
+@pytest.mark.parametrize("recipe", ["default", "fast"])
+@pytest.mark.parametrize("by", ["fusion", "lcf"])
+def test_scores_fall_and_asking_for_more_only_adds_hits(recipe, by):
+    everything = search(photo("coffee")[4:], recipe, by=by, k=1000)
+    scores = [hit.score for hit in everything]
+    assert sorted(hit.id for hit in everything) == list(range(160))
+    assert everything[0].id == 2
+    assert scores == sorted(scores, reverse=True)
+    assert 0 <= scores[-1] < scores[0] <= 1
+    for k in (1, 30, 130):
+        assert [hit.id for hit in search(photo("coffee")[4:], recipe, by=by, k=k)] == [
+            h.id for h in everything[:k]
+        ]
+
+
+def test_without_the_check_hits_are_the_plain_nearest_neighbours():
+    shelf = ArrayShelf(encodings())
+    (hits,) = rank(learned(), shelf, [encodings()[7]], Options(k=5, verify=False))
+    cosines = shelf.vectors("fusion", range(160)) @ encodings()[7].vectors["fusion"]
+    assert [hit.id for hit in hits] == np.argsort(-cosines)[:5].tolist()
+    assert all(hit.score == hit.similarity <= 1 and not hit.verified for hit in hits)
+    assert shelf.calls == ["fusion"]
+
+
+@pytest.mark.parametrize("query", [STRANGER, np.zeros((1, 1, 3), np.uint8)], ids=["stranger", "one pixel"])
+def test_a_query_with_no_match_gets_hits_but_none_verified(query):
+    assert [hit.score < 0.5 for hit in search(query)] == [True] * 10
+    assert search(query, verified_only=True) == []
+
+
+@pytest.mark.parametrize("size", [0, 1, 3])
+def test_a_small_shelf_gives_all_that_it_has(size):
+    assert len({hit.score for hit in search(STRANGER, stored=encodings()[:size])}) == size
+
+
+def test_every_one_of_many_copies_is_verified():
+    stored = [encodings()[2]] * 150 + encodings()[3:]
+    assert len(search(photo("coffee")[9:], stored=stored, k=200, verified_only=True)) == 150
+
+
+def test_a_batch_shares_its_calls_and_gives_the_same_hits():
+    queries, shelf = (
+        [photo("rocket")[9:], encodings()[1], STRANGER, picture(888_888)],
+        ArrayShelf(encodings()),
+    )
+    together = rank(learned(), shelf, queries, Options())
+    assert shelf.calls == ["fusion", "shape", "shape"]
+    assert [[hit.id for hit in hits] for hits in together] == [[h.id for h in search(q)] for q in queries]
+
+
+def test_a_stored_encoding_ranks_as_its_picture_does():
+    assert [hit.id for hit in search(encodings()[1])] == [hit.id for hit in search(photo("chelsea"))]
+
+
+def test_diffusion_lifts_a_picture_whose_neighbours_match_and_spares_a_lone_copy():
+    rng = np.random.default_rng(0)
+    vectors = unit(np.repeat(np.eye(64)[:3], [1, 15, 15], axis=0) + rng.normal(0, 0.05, (31, 64)))
+    cosines = np.array([0.99] + [0.6] * 14 + [0.3, 0.35] + [0.1] * 14)
+    merit = merits(cosines, np.zeros(31), vectors)
+    assert merit[15] > merit[16]
+    assert merit[0] == pytest.approx(0.99, abs=0.01)
