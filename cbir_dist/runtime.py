@@ -28,6 +28,8 @@ NAMESPACE = "cbir"
 _OBJECT_STORE_BYTES = 1 << 30  # Ray would reserve 30% of the memory; we store a model and small batches.
 _JOIN_SECONDS = 5
 _FOLDER_PREFIX = "cbir-ray-"
+# PR_SET_PDEATHSIG is 1, and lasts through exec.
+_DIE_WITH_PARENT = "import ctypes,os,sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 def cores() -> int:
@@ -147,7 +149,7 @@ def _connect(undo: ExitStack, address: str | None, cpus: int | None) -> None:
 
 def _prepare_local(undo: ExitStack, cpus: int | None) -> dict[str, Any]:
     """Returns the arguments for `ray.init`."""
-    from ray._private import ray_constants, utils
+    from ray._private import ray_constants, services, utils
     from ray._private.node import Node
 
     undo.callback(_reread_token)
@@ -159,6 +161,10 @@ def _prepare_local(undo: ExitStack, cpus: int | None) -> dict[str, Any]:
             undo.callback(os.environ.pop, name, None)
         os.environ[name] = value
     _reread_token()
+    if sys.platform == "linux":
+        # Ray ties its processes to ours, but not their agents, which would outlive a killed run by a minute.
+        tied = [sys.executable, "-ISc", _DIE_WITH_PARENT, sys.executable, "-u"]
+        _replace(services, "_build_python_executable_command_memory_profileable", lambda *_: tied, undo)
     # One node needs no autoscaler, no relay of logs and no metrics server. Each costs time and memory.
     _replace(Node, "start_monitor", _nothing, undo)
     _replace(Node, "start_log_monitor", _nothing, undo)
@@ -187,7 +193,12 @@ def _check_cluster(address: str) -> str:
     if not (found and port.isdecimal() and int(port) < 65_536):
         raise UsageError(f"Bad Ray address {address!r}: give the head node's HOST:PORT, or auto.")
     try:
-        socket.create_connection((host.strip("[]"), int(port)), _JOIN_SECONDS).close()
+        with socket.create_connection((host.strip("[]"), int(port)), _JOIN_SECONDS) as head:
+            # Ray's usual port is Redis's too. gRPC answers HTTP/2's greeting with a frame of type 4.
+            if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+                head.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+                if head.recv(9)[3:4] != b"\x04":
+                    raise OSError("another kind of server is there")
     except OSError as error:
         raise ClusterError(
             f"No Ray answers at {address} ({error.strerror or error}): check the address and the head node."
