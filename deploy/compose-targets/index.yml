@@ -1,0 +1,1 @@
+- targets: ["ray-head:9464"]

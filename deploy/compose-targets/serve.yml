@@ -1,0 +1,1 @@
+- targets: ["serve:8000"]

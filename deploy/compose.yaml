@@ -1,0 +1,139 @@
+# Milvus, a Ray cluster, the query service and monitoring, on one machine. See docs/deploy.md.
+name: cbir
+
+x-cbir: &cbir
+  image: cbir-dist:0.1.0
+  pull_policy: never
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  shm_size: 2gb  # Ray's object store
+
+# An empty value passes the variable on if it is set.
+x-s3: &s3
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
+  AWS_DEFAULT_REGION:
+  AWS_ENDPOINT_URL:
+
+x-ray: &ray
+  RAY_AUTH_MODE: token
+  RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it in deploy/.env}
+
+x-milvus: &milvus
+  CBIR_MILVUS_URI: http://milvus:19530
+  CBIR_MILVUS_TOKEN: root:${MILVUS_PASSWORD:?set it in deploy/.env}
+
+x-photos: &photos
+  type: bind
+  source: ${PHOTOS:?set it in deploy/.env to the folder of your photos}
+  target: /photos
+  read_only: true
+
+services:
+  milvus:
+    image: milvusdb/milvus:v2.6.9
+    command: [milvus, run, standalone]
+    restart: unless-stopped
+    environment:
+      DEPLOY_MODE: STANDALONE
+      ETCD_USE_EMBED: "true"
+      ETCD_DATA_DIR: /var/lib/milvus/etcd
+      COMMON_STORAGETYPE: local
+      COMMON_SECURITY_AUTHORIZATIONENABLED: "true"
+      COMMON_SECURITY_DEFAULTROOTPASSWORD: ${MILVUS_PASSWORD:?set it in deploy/.env}
+    volumes: ["milvus:/var/lib/milvus"]
+    healthcheck:
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:9091/healthz"]
+      interval: 10s
+      start_period: 2m
+
+  # The writer runs here: docker compose exec ray-head cbir index /photos
+  ray-head:
+    <<: *cbir
+    build: {context: .., dockerfile: deploy/Dockerfile}
+    command:
+      - ray
+      - start
+      - --head
+      - --block
+      - --port=6379
+      - --num-cpus=0
+      - --object-store-memory=1073741824
+      - --include-dashboard=false
+      - --disable-usage-stats
+    environment:
+      <<: [*ray, *milvus, *s3]
+      CBIR_RAY_ADDRESS: ray-head:6379
+      CBIR_HOST: 0.0.0.0
+      CBIR_METRICS_PORT: "9464"
+    volumes: ["index:/data", *photos]
+    healthcheck:
+      test: [CMD, ray, health-check, "--address=ray-head:6379"]
+      interval: 15s
+      start_period: 1m
+
+  ray-worker:
+    <<: *cbir
+    command:
+      - ray
+      - start
+      - --address=ray-head:6379
+      - --block
+      - --num-cpus=${WORKER_CPUS:-2}
+      - --object-store-memory=1073741824
+    environment:
+      <<: [*ray, *s3]
+    volumes: [*photos]
+    deploy:
+      replicas: ${WORKERS:-2}
+    depends_on:
+      ray-head: {condition: service_healthy}
+
+  # Its query actors run on a Ray of its own, so it answers while the cluster restarts.
+  serve:
+    <<: *cbir
+    command: [cbir, serve, --host, 0.0.0.0]
+    environment:
+      <<: [*milvus, *s3]
+      CBIR_TOKEN: ${CBIR_TOKEN:?set it in deploy/.env}
+    ports: ["${PUBLISH_ON:-127.0.0.1}:8000:8000"]
+    volumes: ["index:/data", *photos]
+    stop_grace_period: 70s  # it finishes the requests in flight
+    healthcheck:
+      test: [CMD, wget, --quiet, --output-document=-, "http://127.0.0.1:8000/healthz"]
+      interval: 10s
+      start_period: 2m
+    depends_on:
+      milvus: {condition: service_healthy}
+
+  # It has no login, so only Grafana reaches it.
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    volumes:
+      - ./prometheus:/etc/prometheus:ro
+      - ./compose-targets:/etc/prometheus/targets:ro
+      - prometheus:/prometheus
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it in deploy/.env}
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+    ports: ["${PUBLISH_ON:-127.0.0.1}:3000:3000"]
+    volumes:
+      - grafana:/var/lib/grafana
+      - ./grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./grafana/dashboards:/var/lib/grafana/dashboards:ro
+
+volumes:
+  index:
+  milvus:
+  prometheus:
+  grafana:

@@ -1,0 +1,68 @@
+# The query service. Its actors run on a Ray of its own, so it outlasts each ingestion cluster.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: cbir-serve
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app: cbir-serve}
+  template:
+    metadata:
+      labels: {app: cbir-serve, cbir-index: mounted}
+    spec:
+      # A block volume is on one node at a time, so every pod that mounts it must share that node.
+      affinity:
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {cbir-index: mounted}
+      automountServiceAccountToken: false
+      enableServiceLinks: false  # a Service named cbir would set CBIR_PORT
+      terminationGracePeriodSeconds: 70
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: serve
+          image: cbir-dist:0.1.0
+          command: [cbir, serve, --actors, "2"]
+          envFrom:
+            - configMapRef: {name: cbir}
+            - secretRef: {name: cbir}
+            - secretRef: {name: cbir-s3, optional: true}
+          ports:
+            - {name: http, containerPort: 8000}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /healthz, port: http}
+          resources:
+            requests: {cpu: "2", memory: 3Gi}
+            limits: {memory: 6Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: index, mountPath: /data}
+            - {name: shm, mountPath: /dev/shm}
+      volumes:
+        - name: index
+          persistentVolumeClaim: {claimName: cbir-index}
+        - name: shm
+          emptyDir: {medium: Memory, sizeLimit: 2Gi}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: cbir-serve
+spec:
+  type: ClusterIP
+  selector: {app: cbir-serve}
+  ports:
+    - {name: http, port: 8000, targetPort: http}
