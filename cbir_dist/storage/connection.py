@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 CALL_SECONDS = 300
 _CONNECT_SECONDS = 5
-_QUIET_ATTEMPTS = 6  # about a second
+_QUIET_SECONDS = 1
 _EXPLANATIONS = {
     Meaning.AWAY: "is not available ({}). Nothing is lost: run the command again when it is back.",
     Meaning.DAMAGED: "has lost data ({}): run `cbir check`.",
@@ -53,8 +53,12 @@ class Connection:
         elif patience is None or patience > self._settings.milvus_patience:
             patience = self._settings.milvus_patience
 
+        warned = self.uri is None
+
         def warn(state: RetryCallState) -> None:
-            if self.uri is not None and state.attempt_number == _QUIET_ATTEMPTS:
+            nonlocal warned
+            if not warned and (state.seconds_since_start or 0) > _QUIET_SECONDS:
+                warned = True
                 log.warning("Waiting up to %g s for Milvus at %s.", patience, self.uri)
 
         retrying = Retrying(

@@ -1,0 +1,158 @@
+"""The files in deploy/, as far as they can be checked with no container engine."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+import typer.main
+import yaml
+
+from cbir_dist.cli import app
+from cbir_dist.runtime import import_ray
+from cbir_dist.settings import Settings
+
+pytestmark = [pytest.mark.services, pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")]
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
+IMAGE = f"cbir-dist:{version('cbir-dist')}"
+REQUIRED = {"PHOTOS": "/srv/photos"} | {
+    name: f"secret-{name}" for name in ("CBIR_TOKEN", "GRAFANA_PASSWORD", "MILVUS_PASSWORD", "RAY_AUTH_TOKEN")
+}
+
+
+def compose(variables):
+    command = ["docker-compose", "--env-file", os.devnull, "-f", DEPLOY / "compose.yaml", "config"]
+    environment = {"PATH": os.environ["PATH"], **variables}
+    return subprocess.run([*command, "--format", "json"], env=environment, capture_output=True, text=True)
+
+
+def services(**variables):
+    done = compose(REQUIRED | variables)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)["services"]
+
+
+def parse(words):
+    """Check a command line against its program's own parser, without running it."""
+    if words[0] == "cbir":
+        commands = typer.main.get_command(app).commands
+    else:
+        import_ray()
+        from ray.scripts.scripts import cli
+
+        commands = cli.commands
+    commands[words[1]].make_context(words[1], words[2:])
+
+
+def check_settings(variables):
+    Settings(**{name[5:].lower(): value for name, value in variables.items() if name.startswith("CBIR_")})
+
+
+@pytest.mark.parametrize("name", REQUIRED)
+def test_compose_has_no_default_for_a_secret_or_the_photos(name):
+    done = compose(REQUIRED | {name: ""})
+    assert done.returncode and name in done.stderr
+
+
+def test_compose_publishes_only_what_has_a_login_and_only_on_loopback_unless_asked():
+    def published(**variables):
+        return {
+            (name, p["host_ip"]) for name, one in services(**variables).items() for p in one.get("ports", [])
+        }
+
+    assert published() == {("serve", "127.0.0.1"), ("grafana", "127.0.0.1")}
+    assert published(PUBLISH_ON="0.0.0.0") == {("serve", "0.0.0.0"), ("grafana", "0.0.0.0")}
+
+
+def test_composes_commands_settings_and_mounts_fit_the_product():
+    found = services()
+    for name in ("ray-head", "ray-worker", "serve"):
+        service = found[name]
+        assert service["image"] == IMAGE
+        parse(service["command"])
+        check_settings(service["environment"])
+        mounts = {mount["target"]: mount for mount in service["volumes"]}
+        assert mounts["/photos"]["read_only"] and ("/data" in mounts) == (name != "ray-worker")
+    parse(found["ray-head"]["healthcheck"]["test"][1:])
+    for mount in found["prometheus"]["volumes"] + found["grafana"]["volumes"]:
+        assert mount["type"] == "volume" or Path(mount["source"]).is_dir()
+    targets = {file.name: yaml.safe_load(file.read_text()) for file in (DEPLOY / "compose-targets").iterdir()}
+    assert targets.keys() == {file.name for file in (DEPLOY / "prometheus" / "targets").iterdir()}
+    assert targets["serve.yml"] == [{"targets": [f"serve:{Settings().port}"]}]
+    port = found["ray-head"]["environment"]["CBIR_METRICS_PORT"]
+    assert targets["index.yml"] == [{"targets": [f"ray-head:{port}"]}]
+
+
+def test_the_image_is_not_root_and_gets_just_what_the_package_needs():
+    assert re.findall(r"^USER (\d+)", DOCKERFILE, re.M) == ["10001"]
+    copied = {word for line in re.findall(r"^COPY (.*)", DOCKERFILE, re.M) for word in line.split()[:-1]}
+    assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
+    assert all((ROOT / name).exists() for name in copied)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert {project["readme"], *project["license-files"]} <= copied
+    assert (
+        set(re.search(r"/src\[(.*?)\]", DOCKERFILE)[1].split(",")) <= project["optional-dependencies"].keys()
+    )
+    parse(json.loads(re.search(r"^CMD (.*)", DOCKERFILE, re.M)[1]))
+
+
+def test_the_images_last_build_step_runs():
+    subprocess.run([sys.executable, DEPLOY / "warm.py"], check=True)
+
+
+@pytest.fixture(scope="module")
+def manifests():
+    files = (DEPLOY / "kubernetes").glob("*.yaml")
+    return {one["kind"]: one for file in files for one in yaml.safe_load_all(file.read_text())}
+
+
+@pytest.fixture(scope="module")
+def pods(manifests):
+    cluster = manifests["RayJob"]["spec"]["rayClusterSpec"]
+    groups = [manifests["Deployment"]["spec"], cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]
+    return [group["template"] for group in groups]
+
+
+def test_manifests_and_rays_pods_fit_the_kubernetes_schema(manifests, pods):
+    from kubernetes_validate import ValidationError, validate
+
+    plain = [one for kind, one in manifests.items() if kind != "RayJob"]
+    templates = [
+        {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "a"}, "template": p} for p in pods
+    ]
+    for resource in plain + templates:
+        validate(resource, "1.32", strict=True)
+    with pytest.raises(ValidationError):
+        validate(templates[0] | {"template": {"spec": {"containers": [], "volume": []}}}, "1.32", strict=True)
+
+
+def test_the_manifests_commands_and_versions_fit_the_product(manifests, pods):
+    job = manifests["RayJob"]["spec"]
+    cluster = job["rayClusterSpec"]
+    parse(shlex.split(job["entrypoint"]))
+    parse(pods[0]["spec"]["containers"][0]["command"])
+    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
+        parse(["ray", "start", *(f"--{flag}={value}" for flag, value in group["rayStartParams"].items())])
+    check_settings(manifests["ConfigMap"]["data"])
+    assert cluster["rayVersion"].split(".")[:2] == version("ray").split(".")[:2]
+    assert {container["image"] for pod in pods for container in pod["spec"]["containers"]} == {IMAGE}
+
+
+def test_pods_are_not_root_and_those_with_the_index_share_one_node(manifests, pods):
+    assert manifests["PersistentVolumeClaim"]["spec"]["accessModes"] == ["ReadWriteOnce"]
+    assert all(pod["spec"]["securityContext"]["runAsNonRoot"] for pod in pods)
+    holders = [pod for pod in pods if "persistentVolumeClaim" in json.dumps(pod)]
+    assert holders == pods[:2]
+    for pod in holders:
+        (term,) = pod["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+        wanted = term["labelSelector"]["matchLabels"].items()
+        assert all(wanted <= other["metadata"]["labels"].items() for other in holders)

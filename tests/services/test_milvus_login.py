@@ -1,0 +1,54 @@
+"""A server with a password and TLS. It has a file of its own because only one server can run at a time."""
+
+import base64
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from cbir_dist import Index
+from cbir_dist.storage.driver import MilvusClient
+from tests.commands import cbir
+from tests.pictures import TINY, write_pictures
+from tests.services.milvus import MilvusServer
+
+pytestmark = pytest.mark.services
+
+
+def test_token_and_tls_come_from_settings_and_the_token_is_never_shown_or_stored(tmp_path):
+    home, folder = tmp_path / "server", tmp_path / "index"
+    photo, *_ = write_pictures(tmp_path.resolve() / "photos", range(10))
+    with Index(folder) as index:
+        index.sync(photo.parent, recipe=TINY)
+    home.mkdir()
+    pem, key, name, secret = home / "server.pem", home / "server.key", "milvus.test", "s3cr3t-for-tests"
+    subject = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
+    openssl = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", pem, "-keyout", key]
+    subprocess.run([*openssl, *subject], check=True, capture_output=True)
+    tls = ["--tls-mode", 1, "--server-pem-path", pem, "--server-key-path", key]
+    guarded = ["--authorization-enabled", "true", "--extra-config", "proxy.http.enabled=false"]
+    with MilvusServer(home, *tls, *guarded) as server:
+        uri = server.uri.replace("http:", "https:")
+        with closing(
+            MilvusClient(uri, token="root:Milvus", server_pem_path=str(pem), server_name=name)
+        ) as root:
+            root.update_password("root", "Milvus", secret)
+        good = {"TOKEN": f"root:{secret}", "CA_FILE": str(pem), "SERVER_NAME": name}
+
+        def run(*args, code=0, **changes):
+            variables = {f"CBIR_MILVUS_{name}": value for name, value in (good | changes).items()}
+            done = cbir(*args, "--index", folder, code=code, env=variables, timeout=90)
+            assert secret not in done.stdout + done.stderr
+            return done.stdout + done.stderr
+
+        moving = ["rebuild", "--clusters-only", "--milvus-uri", uri]
+        run(*moving)
+        search = ["search", photo]
+        assert str(photo) in run(*search) and uri in run("status")
+        assert "CBIR_MILVUS_TOKEN" in run(*search, code=1, TOKEN=f"root:{secret}x")
+        assert "CBIR_MILVUS_TOKEN" in run(*search, code=1, TOKEN="")
+        assert "failed TLS" in run(*search, code=1, CA_FILE="")
+        assert "failed TLS" in run(*search, code=1, SERVER_NAME="other.test")
+    for file in filter(lambda path: path.is_file(), folder.rglob("*")):
+        data = file.read_bytes()
+        assert secret.encode() not in data and base64.b64encode(good["TOKEN"].encode()) not in data
