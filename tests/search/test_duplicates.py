@@ -178,7 +178,7 @@ def test_an_index_without_keypoints_says_what_it_finds(home, tmp_path):
         index.sync(*files, recipe=recipe)
         found = sorted(sorted(relations(group)) for group in index.duplicates())
         assert found == [["1.jpg", "small.jpg"], ["4.jpg", AWKWARD]]
-        assert "only identical, resized and saved-again" in notes.lines[-1]
+        assert "finds identical, resized and saved-again" in notes.lines[-1]
         with pytest.raises(UsageError, match="needs keypoints"):
             index.duplicates("scene")
         index.remove(*files)

@@ -125,6 +125,12 @@ def test_of_equally_complete_copies_the_one_with_more_pixels_is_the_better():
     assert same_photo(original("coffee"), stored(photo("coffee").resize((800, 600)), 30)).better
 
 
+def test_a_burnt_out_copy_is_the_worse_though_its_file_is_larger():
+    bright = stored(ImageEnhance.Brightness(photo("astronaut")).enhance(1.6), 100)
+    assert bright.size > original("astronaut").size
+    assert same_photo(bright, original("astronaut")).better
+
+
 SHOTS = {
     "the camera shook": lambda image: warped(image, [[5, 3]] * 4),
     "the camera rolled": lambda image: warped(image, [[4, -1], [4, 3], [1, 3], [1, -1]]),

@@ -26,28 +26,51 @@ def groups_against(collection: Collection, visitors: Iterable[Visitor], level: L
     groups: list[tuple[str, DuplicateGroup]] = []
     rest = iter(visitors)
     while batch := list(islice(rest, _BATCH)):
-        for visitor, candidates in zip(batch, _candidates(collection, batch), strict=True):
+        for visitor, candidates in _shortlists(collection, batch, level):
             if group := _group(collection, visitor, candidates, level):
                 groups.append((visitor.path, group))
     return [group for _, group in sorted(groups, key=lambda found: found[0])]
 
 
-def _candidates(collection: Collection, batch: list[Visitor]) -> Iterator[list[int]]:
-    everything, nobody, found = np.arange(len(collection)), np.full(len(batch), _NEW), []
-    for space in collection.spaces:
-        queries = np.stack([visitor.encoding.vectors[space] for visitor in batch])
+def _shortlists(
+    collection: Collection, batch: list[Visitor], level: Level
+) -> Iterator[tuple[Visitor, list[int]]]:
+    """A visitor that matches a picture also gets that one's neighbours, among which a better copy may be."""
+    vectors = {space: np.stack([v.encoding.vectors[space] for v in batch]) for space in collection.spaces}
+    matched: list[tuple[Visitor, list[int], int]] = []
+    for visitor, candidates in zip(batch, _candidates(collection, vectors), strict=True):
+        specimen = _specimen(visitor)
+        first = next((n for n in candidates if same_photo(specimen, collection.specimen(n))), None)
+        if first is not None:
+            matched.append((visitor, candidates, first))
+        elif level == "scene" or visitor.twin is not None:
+            yield visitor, candidates
+    firsts = np.array([first for *_, first in matched], np.int64)
+    vectors = {space: collection.vectors(space, firsts) for space in collection.spaces}
+    for (visitor, candidates, _), more in zip(matched, _candidates(collection, vectors), strict=True):
+        yield visitor, sorted({*candidates, *more})
+
+
+def _candidates(collection: Collection, vectors: dict[str, np.ndarray]) -> Iterator[list[int]]:
+    everything, found = np.arange(len(collection)), []
+    for space, queries in vectors.items():
+        nobody = np.full(len(queries), _NEW)
         nearest = collection.nearest(space, queries, nobody, everything, _CANDIDATES)
-        queries = collection.peculiar(space, queries, nearest)
-        found += [nearest, collection.nearest(space, queries, nobody, everything, SECOND_LOOK)]
+        peculiar = collection.peculiar(space, queries, nearest)
+        found += [nearest, collection.nearest(space, peculiar, nobody, everything, SECOND_LOOK)]
     for numbers in np.hstack(found):
         yield np.unique(numbers[numbers >= 0]).tolist()
+
+
+def _specimen(visitor: Visitor) -> Specimen:
+    blobs = visitor.encoding.keypoints, visitor.encoding.thumbnail, visitor.encoding.colors
+    return Specimen(visitor.width, visitor.height, visitor.size, *blobs)
 
 
 def _group(
     collection: Collection, visitor: Visitor, candidates: list[int], level: Level
 ) -> DuplicateGroup | None:
-    encoding, sizes = visitor.encoding, (visitor.width, visitor.height, visitor.size)
-    specimen = Specimen(*sizes, encoding.keypoints, encoding.thumbnail, encoding.colors)
+    specimen, sizes = _specimen(visitor), (visitor.width, visitor.height, visitor.size)
     own = _NEW if visitor.twin is None else int(collection.numbers(np.array(visitor.twin)))
 
     def picture(number: int) -> Specimen:

@@ -15,7 +15,8 @@ from cbir_dist.search.geometry import match
 EVIDENCE = 10
 _FEW_KEYPOINTS = 80
 _RECOLOURED = 12  # Levels of a channel's mean.
-_EXACT = 0.13  # The typical error of a copy that has only been scaled and compressed.
+_EXACT = 0.13  # The typical error of a copy that has only been scaled,
+_COMPRESSED = 0.19  # and of one that has been compressed hard.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,8 +60,8 @@ def _judge(alignment: Alignment, *, proven: bool) -> Likeness | None:
     content = around[1].shared / (around[0].shared * alignment.area)
     slack = 0.015 if kinds == {"photo"} else 0.1
     cropped = abs(math.log(content)) > slack
-    first = merit(a, around[0].kind == "photo", changed != "first marked")
-    second = merit(b, around[1].kind == "photo", changed != "second marked")
+    first = merit(a, around[0].kind == "photo", changed != "first marked", burnt=left.burnt[0])
+    second = merit(b, around[1].kind == "photo", changed != "second marked", burnt=left.burnt[1])
     better = content > 1 if cropped else second > first
     return Likeness(_relation(alignment, left, changed, around[1], cropped), better, around[0].tile)
 
@@ -81,16 +82,16 @@ def _beyond_doubt(left: Residual, a: Specimen, b: Specimen) -> bool:
         return False
     if plain and np.abs(a.tint - b.tint).max() > 3:
         return False
-    return left.typical(left.detailed) <= _EXACT
+    return left.typical(left.detailed) <= (_EXACT if plain else _COMPRESSED)
 
 
 def _recoloured(a: Specimen, b: Specimen) -> bool:
     return bool(np.abs(a.tint - b.tint).max() > _RECOLOURED)
 
 
-def merit(picture: Specimen, *clean: bool) -> tuple[int, ...]:
+def merit(picture: Specimen, *clean: bool, burnt: bool = False) -> tuple[int, ...]:
     """Of two equally complete copies. A larger file has been compressed less."""
-    return *clean, picture.width * picture.height, not picture.grey, picture.size
+    return *clean, picture.width * picture.height, not picture.grey, not burnt, picture.size
 
 
 def _relation(

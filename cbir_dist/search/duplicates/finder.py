@@ -24,8 +24,8 @@ def find_duplicates(
         if level == "scene":
             raise UsageError(f"The scene level needs keypoints, and this index has none: {advice}.")
         progress.note(
-            "This index has no keypoints, so it finds only identical, resized and saved-again copies. "
-            f"For crops and other edits, {advice}."
+            "This index has no keypoints, so it finds identical, resized and saved-again copies. "
+            f"To find crops, captions and retouched copies too, {advice}."
         )
     collection = Collection(view, progress)
     return (

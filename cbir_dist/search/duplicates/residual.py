@@ -33,6 +33,8 @@ class Residual:
     """From 1 where only the first has detail, to -1 where only the second has."""
     shift: float
     """By how many grey levels the tones differ, on average."""
+    burnt: tuple[bool, bool]
+    """Whether each is blank white where the other still shows something."""
 
     @property
     def retoned(self) -> bool:
@@ -49,6 +51,7 @@ def residual(alignment: Alignment) -> Residual | None:
     a, b, shared = overlay(alignment)
     if np.count_nonzero(shared) < _FEWEST_PIXELS:
         return None
+    burnt = _burnt(a, b, shared), _burnt(b, a, shared)
     # A curve can clip tones, and cannot bring clipped ones back.
     if _clipped(a[shared]) < _clipped(b[shared]):
         a, shift = _toned(a, b, shared)
@@ -68,7 +71,7 @@ def residual(alignment: Alignment) -> Residual | None:
     gain = np.clip(ab / (strong + 1e-3), least_gain, 1)
     explained = gain * gain * strong
     error = np.sqrt(np.maximum(weak - 2 * gain * ab + explained, 0) / (explained + noise**2))
-    return Residual(shared, strong > 1.5**2, error, (aa - bb) / (aa + bb + _NOISE**2), shift)
+    return Residual(shared, strong > 1.5**2, error, (aa - bb) / (aa + bb + _NOISE**2), shift, burnt)
 
 
 def overlay(alignment: Alignment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -103,6 +106,11 @@ def overlay(alignment: Alignment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _clipped(values: np.ndarray) -> float:
     """The share that is nearly black or nearly white."""
     return np.count_nonzero((values < 8) | (values > 235)) / values.size
+
+
+def _burnt(picture: np.ndarray, other: np.ndarray, shared: np.ndarray) -> bool:
+    lost = other[shared & (picture > 248)]
+    return bool(len(lost) > 0.01 * picture.size and lost.std() > 6)
 
 
 def _toned(source: np.ndarray, target: np.ndarray, shared: np.ndarray) -> tuple[np.ndarray, float]:
