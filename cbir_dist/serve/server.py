@@ -28,6 +28,13 @@ from cbir_dist.storage.layout import Layout
 
 _MAX_DEFAULT_ACTORS = 8
 _BACKLOG = 2048
+# Only a Ray of our own inherits these.
+_ACTOR_ENVIRONMENT = {
+    "RAY_worker_niceness": "0",  # or actors run at the priority of a batch job
+    # glibc would hand a query's arrays back to the system, and fault them in again for the next.
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
 
 
 def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
@@ -38,8 +45,8 @@ def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
     patience = min(settings.milvus_patience, settings.query_timeout / 3)
     settings = settings.model_copy(update={"token": None, "milvus_patience": patience})
     size = settings.actors or min(cores(), _MAX_DEFAULT_ACTORS)
-    # Ray would run the actors at the priority of a batch job.
-    os.environ.setdefault("RAY_worker_niceness", "0")
+    for name, value in _ACTOR_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
 
     async def serve(ray: Any, index: Index, listener: socket.socket) -> None:
         async with Pool(ray, settings, size) as pool:
