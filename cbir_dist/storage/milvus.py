@@ -1,6 +1,7 @@
 """Vectors in Milvus: a collection per space, a partition per cluster. It all derives from the catalog."""
 
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 
@@ -18,6 +19,7 @@ from cbir_dist.storage.tree import split_keys
 
 MAX_LIMIT = 16_384  # a server's limit on hits per query, and on queries per call
 _BATCH = 1_000
+_ROWS_WORTH_A_FLUSH = 1_024  # in one partition; a server indexes no smaller segment
 _SHORT_PATIENCE = 5  # seconds, where someone is waiting or the call can be left for later
 # A server builds the index segment by segment, and scans small segments whatever it is told.
 _SERVER_INDEX = {"index_type": "HNSW", "metric_type": "IP", "params": {"M": 16, "efConstruction": 200}}
@@ -31,6 +33,7 @@ class VectorStore:
         self._layout = layout
         self._connection = Connection(layout, uri, settings)
         self._call = self._connection.call
+        self._unflushed: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def close(self) -> None:
         self._connection.close()
@@ -74,6 +77,7 @@ class VectorStore:
         """Write rows, each to the partition that its key names."""
         for partition, rows in _by_partition(keys):
             self._write(name, partition, keys[rows], vectors[rows])
+            self._unflushed[name][partition] += len(rows)
 
     def _write(self, name: str, partition: str, keys: np.ndarray, vectors: np.ndarray) -> None:
         if self.uri is None:  # Lite's insert overwrites; a server's would duplicate
@@ -95,10 +99,11 @@ class VectorStore:
 
     def settle(self, name: str) -> None:
         """Return once every search will see the writes so far, at full speed."""
-        if self.uri is None:
+        # A server rations flushes. But until one comes, it searches a large partition by a rough index.
+        if self.uri is None or max(self._unflushed[name].values(), default=0) >= _ROWS_WORTH_A_FLUSH:
             self._call(lambda client: client.flush(name, timeout=CALL_SECONDS))
-        else:
-            # A server rations flushes and needs none. A strong read waits until it has caught up.
+            self._unflushed.pop(name, None)
+        if self.uri is not None:  # a strong read waits until the server has caught up
             self._read(
                 name,
                 lambda client: client.query(
@@ -113,7 +118,7 @@ class VectorStore:
         if clusters is not None and not len(clusters):  # Milvus reads an empty list as all
             return [(np.empty(0, np.int64), np.empty(0, np.float32))] * len(vectors)
         limit = min(limit, MAX_LIMIT)
-        tuning = {FLUSHED_ONLY: True} if self.uri is None else {"ef": max(2 * limit, 128)}
+        tuning = {FLUSHED_ONLY: True} if self.uri is None else {"ef": max(2 * limit, 256)}
         params = {"metric_type": "IP", "params": tuning}
         partitions = None if clusters is None else [_partition(cluster) for cluster in clusters]
 

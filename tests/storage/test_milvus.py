@@ -12,9 +12,12 @@ from cbir_dist.storage.driver import DataType, MilvusException
 from cbir_dist.storage.layout import Layout
 from cbir_dist.storage.milvus import MAX_LIMIT, VectorStore
 from cbir_dist.storage.tree import MAX_CLUSTERS, cluster_count, keys_of, split_keys
+from tests.serve.running import eventually
 from tests.services.milvus import MilvusServer
 
 CLUSTERS = 4
+SERVER = pytest.param("server", marks=pytest.mark.services)
+server_only = pytest.mark.parametrize("store", [SERVER], indirect=True)
 
 
 def rows(count, dimensions=16, clusters=CLUSTERS):
@@ -26,7 +29,7 @@ def rows(count, dimensions=16, clusters=CLUSTERS):
 KEYS, VECTORS = rows(200)
 
 
-@pytest.fixture(scope="module", params=["lite", pytest.param("server", marks=pytest.mark.services)])
+@pytest.fixture(scope="module", params=["lite", SERVER])
 def store(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     if request.param == "lite":
@@ -191,16 +194,32 @@ def test_strays_are_cleared_from_lite_but_never_from_a_shared_server(store, name
     assert client.has_collection(filled) and client.has_collection(name) == (store.uri is not None)
 
 
-@pytest.mark.services
+@server_only
 def test_one_cluster_may_hold_more_than_a_servers_largest_message(store, name):
     keys, vectors = rows(4_400, 4_096, 1)
     assert vectors.nbytes > 64 << 20
     assert len(store.get(fill(store, name, keys, vectors, 1), keys)) == len(keys)
 
 
-@pytest.mark.services
+@server_only
 def test_the_most_clusters_fit_a_servers_limit_on_partitions(store, name):
     clusters = cluster_count(10**9)
     keys, vectors = rows(clusters, clusters=clusters)
     ((found, _),) = store.search(fill(store, name, keys, vectors, clusters), vectors[-1:], 1, range(clusters))
     assert found.tolist() == [keys[-1]]
+
+
+@server_only
+def test_a_large_partition_gets_a_graph_index_that_finds_the_true_neighbours(store, name, client):
+    rng = np.random.default_rng(0)
+    # Like real features: in loose groups, with a spectrum that falls away.
+    vectors = rng.normal(size=(300, 128))[rng.integers(300, size=10_100)] + rng.normal(size=(10_100, 128))
+    vectors = (vectors / np.arange(1, 129) ** 0.3).astype(np.float32)
+    queries, vectors = np.split(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), [100])
+    keys = keys_of(np.arange(len(vectors)), np.zeros(len(vectors), np.int64))
+    fill(store, name, keys, vectors, 1)
+    eventually(lambda: client.describe_index(name, "vector")["indexed_rows"] == len(keys), 200)
+    client.release_collection(name)  # so that the next search loads the index
+    truth = keys[np.argsort(-queries @ vectors.T)[:, :10]]
+    found = [keys for keys, _ in store.search(name, queries, 10, [0])]
+    assert np.mean(list(map(np.isin, truth, found))) >= 0.99
