@@ -1,5 +1,7 @@
 """Errors that users can act on. Each message is one line: the cause, then what to do."""
 
+from cbir_dist.results import SyncReport
+
 
 class CbirError(Exception):
     """Base of every error that the product raises on purpose."""
@@ -35,6 +37,14 @@ class AbsentError(ReadError):
 
 class SourceError(CbirError):
     """A source is gone, empty or cannot be listed."""
+
+
+class OfflineError(SourceError):
+    """Some remembered sources are offline. `report` says what was done with the others."""
+
+    def __init__(self, message: str, report: SyncReport | None = None) -> None:
+        super().__init__(message)
+        self.report = report
 
 
 class StorageError(CbirError):

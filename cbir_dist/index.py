@@ -7,12 +7,13 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from cbir_dist.errors import BusyError, DamagedError, NotFoundError, SourceError, StorageError
+from cbir_dist.errors import BusyError, DamagedError, NotFoundError, SourceError, StorageError, UsageError
 from cbir_dist.progress import Progress
 from cbir_dist.queries import Level, Options, Query, SearchCalls
 from cbir_dist.results import Answer, CheckReport, DuplicateGroup, Entry, Status, SyncReport, TreePage
 from cbir_dist.settings import Settings, load_settings
 from cbir_dist.storage.catalog import Catalog, storage_errors
+from cbir_dist.storage.clusterings import active_clustering
 from cbir_dist.storage.layout import Layout
 from cbir_dist.storage.status import read_status
 from cbir_dist.storage.stores import Stores
@@ -44,6 +45,8 @@ class Index(SearchCalls):
         progress: Progress | None = None,
         **overrides: Any,
     ) -> None:
+        if settings and (path or config or overrides):
+            raise UsageError("Give either `settings`, or a path and single settings.")
         self.settings = settings or load_settings(Path(config) if config else None, index=path, **overrides)
         self.progress = progress or Progress()
         self._layout = Layout(self.settings.index)
@@ -73,6 +76,8 @@ class Index(SearchCalls):
         clear_excludes: bool = False,
     ) -> SyncReport:
         """Bring the index up to date with these sources or, with none, with all that it remembers."""
+        if not all(isinstance(source, str | os.PathLike) for source in sources):
+            raise UsageError("Each source is an argument of its own, as in index.sync(*folders).")
         patterns = [exclude] if isinstance(exclude, str) else list(exclude)
         return self._sync(sources, recipe, patterns, clear=clear_excludes, searched=False)
 
@@ -92,7 +97,7 @@ class Index(SearchCalls):
         from cbir_dist.images.scan import canonical, probe
         from cbir_dist.ingest.sync import Run
 
-        named, chosen = list(dict.fromkeys(map(canonical, sources))), self._recipe(recipe)
+        named, chosen = list(dict.fromkeys(map(canonical, sources))), _recipe(recipe or self.settings.recipe)
         for location in named:
             if why := probe(location):
                 raise SourceError(
@@ -108,18 +113,20 @@ class Index(SearchCalls):
         from cbir_dist.ingest import upkeep
         from cbir_dist.ingest.sync import Run
 
+        if recipe and clusters_only:
+            raise UsageError("A new recipe needs the photos: leave out --clusters-only.")
         with self._writing() as catalog:
             if clusters_only:
                 upkeep.finish(catalog, self._stores, self.progress, recluster=True)
             else:
-                Run(catalog, self._stores, self.settings, self.progress).rebuild(self._recipe(recipe))
+                Run(catalog, self._stores, self.settings, self.progress).rebuild(_recipe(recipe))
 
     def remove(self, *paths: Location) -> int:
         """Drop the entries at or below these paths, and keep them out until they are named again."""
         from cbir_dist.ingest import sources, upkeep
 
         with self._writing() as catalog:
-            removed = sources.remove(catalog, paths)
+            removed = sources.Sources(catalog).remove(paths)
             upkeep.finish(catalog, self._stores, self.progress)
             return removed
 
@@ -165,7 +172,7 @@ class Index(SearchCalls):
     def version(self) -> Hashable:
         """Differs from one call to the next if the index has changed in between."""
         with self._reading() as catalog:
-            return catalog.version()
+            return catalog.inode, catalog.version()
 
     def entry(self, id: int) -> Entry:
         from cbir_dist.storage.entries import Entries
@@ -217,12 +224,6 @@ class Index(SearchCalls):
             self.search(filler(0))
         self.host_milvus()
 
-    def _recipe(self, recipe: Location | None) -> "Recipe | None":
-        from cbir_dist.features.recipe import load_recipe
-
-        name = recipe or self.settings.recipe
-        return load_recipe(os.fspath(name)) if name else None
-
     def _with_view(self, action: Callable[["View"], T]) -> T:
         from cbir_dist.search.view import View
 
@@ -239,14 +240,14 @@ class Index(SearchCalls):
                         raise
 
     def _moved_on(self) -> bool:
-        from cbir_dist.storage.clusterings import active_clustering
-
         with self._reading() as catalog:
             return self._view is None or active_clustering(catalog) != self._view.clustering
 
     @contextmanager
     def _reading(self) -> Iterator[Catalog]:
         with self._lock, storage_errors(self._layout):
+            if self._catalog is not None and self._catalog.replaced():  # by a restore, or a new index
+                self.close()
             self._catalog = self._catalog or Catalog(self._layout)
             with self._catalog.transaction():
                 yield self._catalog
@@ -259,4 +260,12 @@ class Index(SearchCalls):
             with suppress(*([NotFoundError] if create else [])):
                 Catalog(self._layout).close()  # refuses what is not ours before anything is put beside it
             with self._layout.writer_lock(), closing(Catalog(self._layout, write=True)) as catalog:
+                if self.settings.milvus_uri and not active_clustering(catalog):
+                    catalog.set_note("milvus_uri", self.settings.milvus_uri)
                 yield catalog
+
+
+def _recipe(name: Location | None) -> "Recipe | None":
+    from cbir_dist.features.recipe import load_recipe
+
+    return load_recipe(os.fspath(name)) if name else None

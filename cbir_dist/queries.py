@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, Unpack
 
 from cbir_dist.errors import UsageError
@@ -53,8 +54,9 @@ class Options:
     """The id of a source: search only there."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.k, int) or not 1 <= self.k <= MAX_K:
+        if not isinstance(self.k, Integral) or not 1 <= self.k <= MAX_K:
             raise UsageError(f"k must be a whole number from 1 to {MAX_K:,}, not {self.k!r}.")
+        object.__setattr__(self, "k", int(self.k))  # NumPy's integers do not go into JSON
         if self.by not in ("fusion", "lcf"):
             raise UsageError(f"Cannot search by {self.by!r}: use fusion or lcf.")
         if self.verified_only and not self.verify:

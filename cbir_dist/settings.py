@@ -46,7 +46,12 @@ class Settings(BaseSettings):
     @field_validator("index", "milvus_ca_file")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
-        return path and path.expanduser().absolute()
+        if path is None:
+            return None
+        path = Path(os.path.expanduser(path)).absolute()
+        if str(path) != os.fsencode(path).decode(errors="replace"):
+            raise ValueError("Milvus needs a path that is valid UTF-8")
+        return path
 
     @field_validator("milvus_uri")
     @classmethod
@@ -63,6 +68,8 @@ class Settings(BaseSettings):
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Merge the three layers. A flag that is None was not given."""
     given = {name: value for name, value in flags.items() if value is not None}
+    name = config or os.environ.get("CBIR_CONFIG")
+    config = Path(os.path.expanduser(name)) if name else None
     try:
         return Settings(**{**_read(config), **EnvSettingsSource(Settings)(), **given})
     except ValidationError as error:
@@ -78,15 +85,16 @@ def _read(config: Path | None) -> dict[str, Any]:
     if config is None:
         return {}
     try:
-        values = tomllib.loads(config.expanduser().read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(config.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"Cannot read the settings file {config}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"The settings file {config} is not UTF-8: save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"The settings file {config} is not valid TOML: {error}.") from None
+    values = {name: value for name, value in values.items() if value != ""}  # as for variables: not set
     # Paths start from the file, so that it means the same in a nightly job as in a shell.
     for name, value in values.items():
         if isinstance(value, str) and (name in ("index", "milvus_ca_file") or value.endswith(".toml")):
-            values[name] = str(config.expanduser().absolute().parent / os.path.expanduser(value))
+            values[name] = str(config.absolute().parent / os.path.expanduser(value))
     return values

@@ -51,6 +51,16 @@ def test_searches_run_beside_each_other_and_beside_a_writer(index_folder, photos
         assert (index.check().repaired, len(listed(index))) == ((), 76)
 
 
+def test_two_searches_in_one_new_folder_both_find_it(index_folder, tmp_path):
+    query, *_ = write_pictures(tmp_path.resolve() / "more", range(7000, 7004))
+    command = "search", query, "--in", query.parent, "--index", index_folder
+    with ThreadPoolExecutor() as pool:
+        assert [len(lines[0]["hits"]) for lines in pool.map(lambda _: cbir_json(*command), range(2))] == [
+            4,
+            4,
+        ]
+
+
 def test_threads_share_an_index(index, photos):
     queries = sorted(photos.iterdir())[:12]
     with ThreadPoolExecutor(4) as pool:

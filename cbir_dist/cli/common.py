@@ -25,7 +25,7 @@ IndexOption = Annotated[
 ]
 ConfigOption = Annotated[
     Path | None,
-    typer.Option("--config", metavar="FILE", envvar="CBIR_CONFIG", help="A TOML file of settings."),
+    typer.Option("--config", metavar="FILE", help="A TOML file of settings."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RayOption = Annotated[

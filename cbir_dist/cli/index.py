@@ -15,7 +15,7 @@ from cbir_dist.cli.common import (
     print_json,
     printable,
 )
-from cbir_dist.errors import SourceError, UsageError
+from cbir_dist.errors import OfflineError, SourceError
 from cbir_dist.results import SyncReport
 from cbir_dist.text import counted
 
@@ -63,14 +63,18 @@ def index(
         open_index(index, config, recipe=recipe, **flags) as opened,
         exporting(opened.settings.host, opened.settings.metrics_port),
     ):
-        report = opened.sync(*sources or (), exclude=exclude or (), clear_excludes=clear_excludes)
-        nothing = report.failed and not opened.status().images
-    if json:
-        print_json(report)
-    else:
-        print(describe(report))
-    if nothing:
-        raise SourceError("None of the files could be read as a picture, so the index is empty.")
+        problem: SourceError | None = None
+        try:
+            report = opened.sync(*sources or (), exclude=exclude or (), clear_excludes=clear_excludes)
+        except OfflineError as error:
+            report, problem = error.report or SyncReport(), error
+        if report.failed and not opened.status().images:
+            problem = problem or SourceError(
+                "None of the files could be read as a picture, so the index is empty."
+            )
+    _report(json, report, describe(report))
+    if problem:
+        raise problem
 
 
 def describe(report: SyncReport) -> str:
@@ -109,8 +113,6 @@ def rebuild(
     json: JsonOption = False,
 ) -> None:
     """Learn and cluster again. Searches answer from the old generation until it is done."""
-    if recipe and clusters_only:
-        raise UsageError("A new recipe needs the photos: leave out --clusters-only.")
     with open_index(index, config, workers=workers, ray_address=ray_address, milvus_uri=milvus_uri) as opened:
         opened.rebuild(recipe, clusters_only=clusters_only)
         status = opened.status()

@@ -1,6 +1,8 @@
 """`cbir search`."""
 
+import itertools
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,8 +27,10 @@ from cbir_dist.errors import (
     BusyError,
     CbirError,
     ImageError,
+    NotFoundError,
     OverloadedError,
     ReadError,
+    SourceError,
     TooLargeError,
     UnreachableError,
     UsageError,
@@ -38,6 +42,7 @@ if TYPE_CHECKING:
     from cbir_dist.index import Index
 
 _BATCH = 128
+_BRIEF_TRIES = 25
 
 
 def search(
@@ -120,17 +125,28 @@ def _fail_early(queries: Sequence[Query]) -> None:
 
 
 def _update(index: "Index", folder: str) -> int:
+    """Another writer is waited for: briefly if the folder can be searched as it stands, else to its end."""
     from cbir_dist.images.scan import canonical
 
-    try:
-        source, report = index.sync_folder(folder)
-    except BusyError:
-        known = [source.id for source in index.status().sources if source.location == canonical(folder)]
-        if not known:
-            raise
-        index.progress.note(f"Another process is writing to the index: searching {folder} as it stands.")
-        return known[0]
+    for tries in itertools.count():
+        with suppress(BusyError):
+            source, report = index.sync_folder(folder)
+            break
+        if tries == _BRIEF_TRIES:
+            with suppress(NotFoundError):
+                for known in index.status().sources:
+                    if known.location == canonical(folder) and known.images:
+                        index.progress.note(
+                            f"Another process is writing to the index: searching {folder} as it stands."
+                        )
+                        return known.id
+            index.progress.note(
+                f"Another process is writing to the index: waiting for it, to index {folder}."
+            )
+        time.sleep(0.1)
     index.progress.note(f"Indexed {folder}: {describe(report)}.")
+    if not (report.added or report.updated or report.moved or report.unchanged):
+        raise SourceError(f"None of the files in {folder} could be indexed, so there is nothing to search.")
     return source
 
 

@@ -28,9 +28,9 @@ def check_target(path: Path, queries: int, k: int) -> None:
         raise UsageError(f"A sheet holds at most {MAX_TILES:,} hits: use fewer queries or a smaller -k.")
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise UsageError(f"--sheet needs a name that ends in .png or .jpg, not {path}.")
-    if not path.parent.is_dir():
+    if not os.path.isdir(path.parent):
         raise UsageError(f"Cannot write the sheet: the folder {path.parent} does not exist.")
-    if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_sheet(path))):
+    if os.path.exists(path) and not (path.is_file() and (not path.stat().st_size or _is_sheet(path))):
         raise UsageError(f"{path} exists and is not a contact sheet: choose another name.")
 
 

@@ -18,7 +18,7 @@ from cbir_dist.progress import Progress
 from cbir_dist.runtime import cores
 from cbir_dist.settings import Settings
 from cbir_dist.storage.catalog import Catalog
-from cbir_dist.storage.generations import Generation, add_generation
+from cbir_dist.storage.generations import Generation, add_generation, correct_estimates, last_picture
 from cbir_dist.storage.models import load_arrays, save_arrays
 
 
@@ -51,7 +51,6 @@ class Passes:
 
             model = Model.learn(recipe, [images.pop(path) for path in sorted(images)], threads=cores())
         arrays = model.arrays()
-        last = catalog.value("SELECT seq FROM sqlite_sequence WHERE name = 'pictures'") or 0
         with catalog.transaction():
             generation = add_generation(
                 catalog,
@@ -61,7 +60,7 @@ class Passes:
                 model.spaces,
                 arrays,
                 plan.count(),
-                last + plan.count_changed(),
+                last_picture(catalog) + plan.count_changed(),
             )
             save_arrays(catalog.layout, generation.id, arrays)
         return generation
@@ -106,6 +105,7 @@ class Passes:
             writer.record(outcomes, generation)
             self._progress.advance(len(outcomes))
             yield outcomes
+        correct_estimates(self._catalog, generation)
 
     def _crew_for(self, plan: Plan) -> Crew:
         if self._crew is None:

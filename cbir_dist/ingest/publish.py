@@ -78,7 +78,7 @@ class Publisher:
         """Build new trees and collections beside those in use, then switch to them and to this generation."""
         catalog, generation = self._catalog, self._generation
         current = records.active_clustering(catalog)
-        uri = self._stores.wanted(current.uri if current else None)
+        uri = self._stores.wanted(current.uri if current else catalog.note("milvus_uri"))
         drop_unused_clusterings(catalog, self._stores, self._progress)
         pictures = self._features.live()
         clustering = None
@@ -92,6 +92,7 @@ class Publisher:
         with catalog.transaction():
             catalog.run("UPDATE clusterings SET active = (id IS ?)", clustering and clustering.id)
             activate_generation(catalog, generation)
+            catalog.set_note("milvus_uri", uri)  # for when no picture is left, and so no clustering
             catalog.run("DELETE FROM outbox")
         drop_unused_clusterings(catalog, self._stores, self._progress)
 

@@ -5,20 +5,25 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from cbir_dist import metrics
-from cbir_dist.errors import SourceError, UsageError
-from cbir_dist.features.recipe import Recipe, load_recipe
+from cbir_dist.errors import OfflineError, SourceError, UsageError
+from cbir_dist.features.recipe import Recipe, load_recipe, shipped_recipes
 from cbir_dist.ingest import upkeep
 from cbir_dist.ingest.passes import Passes
-from cbir_dist.ingest.plan import Plan, offline
+from cbir_dist.ingest.plan import Plan
 from cbir_dist.ingest.publish import DRIFT_IN_MID_RUN, Publisher
-from cbir_dist.ingest.sources import KnownSource, known_sources, remember, welcome_back
-from cbir_dist.ingest.timing import timed
+from cbir_dist.ingest.sources import Sources
 from cbir_dist.ingest.writer import Writer
 from cbir_dist.progress import Progress
 from cbir_dist.results import SyncReport
 from cbir_dist.settings import Settings
 from cbir_dist.storage.catalog import Catalog
-from cbir_dist.storage.generations import Generation, activate_generation, active_generation, generations
+from cbir_dist.storage.generations import (
+    Generation,
+    activate_generation,
+    active_generation,
+    generations,
+    last_picture,
+)
 from cbir_dist.storage.stores import Stores
 
 PUBLISH_EVERY = 50_000  # pictures; until then searches read them from the catalog
@@ -26,14 +31,14 @@ REPORT_EVERY = 2_000
 NAMED_FAILURES = 50
 
 
-def outgrown(learned_from: int, fresh: int) -> bool:
-    """Whether so many pictures came after the model that it should be learned again.
+def outgrown(learned_from: int, left: int, fresh: int) -> bool:
+    """Whether to learn again, with `left` of the pictures that the model knows, and `fresh` that came later.
 
-    Each time costs a pass over a collection that has grown by a constant factor, so the total is linear.
+    Each time costs a pass over a collection that has changed by a constant factor, so the total is linear.
     """
-    if learned_from >= 20_000:  # a pass is dear by now, and the sample has seen most kinds of picture
-        return fresh >= 2 * learned_from
-    return fresh >= max(learned_from / 3, min(2 * learned_from, 32))
+    if left >= 20_000:  # a pass is dear by now, and the sample has seen most kinds of picture
+        return fresh >= 2 * left
+    return fresh >= max(left / 3, min(2 * learned_from, 32), 1)
 
 
 class Run:
@@ -46,6 +51,8 @@ class Run:
         self._passes = Passes(catalog, settings, progress)
         self._plan = Plan(catalog, progress)
         self._writer = Writer(catalog, self._plan)
+        self._sources = Sources(catalog)
+        self._timeout = str(settings.file_timeout)
         self._offline: list[str] = []
 
     def sync(
@@ -58,37 +65,36 @@ class Run:
         searched: bool,
     ) -> SyncReport:
         """With no source named, take all that are remembered; those that are offline stay as they are."""
-        catalog, plan = self._catalog, self._plan
+        catalog, known = self._catalog, self._sources
         generation = active_generation(catalog)
-        if generation and recipe and recipe.name != generation.recipe_name:
+        if generation and recipe and not any(_uses(g, recipe) for g in [generation, *self._building()]):
             raise UsageError(
-                f"This index uses the recipe {generation.recipe_name!r}, not {recipe.name!r}: "
+                f"This index uses the recipe {generation.recipe_name!r}, which differs from the one given: "
                 "change it with `cbir rebuild --recipe`."
             )
-        if not named and not known_sources(catalog):
-            raise UsageError("This index has no sources: name a folder, as in `cbir index ~/Pictures`.")
         with catalog.transaction():
-            for location in named:
-                welcome_back(catalog, location)
-                remember(catalog, location, (), searched=searched)
-            sources = [
-                remember(catalog, source.location, excludes, clear=clear, searched=source.implicit)
-                for source in known_sources(catalog)
-                if source.location in named or not named
-            ]
-            self._offline = self._scan(plan, sources, named=bool(named))
+            sources = [known.remember(location, searched=searched) for location in named] or known.all()
+            if not sources:
+                raise UsageError("This index has no sources: name a folder, as in `cbir index ~/Pictures`.")
+            if excludes or clear:
+                sources = [known.exclude(source, excludes, clear=clear) for source in sources]
+            self._offline = self._plan.add_changed(sources, named=bool(named))
             if named and self._offline:
                 raise SourceError(f"{self._offline[0]} Nothing was changed.")
+        if generation is None or catalog.note("file_timeout") != self._timeout:
+            self._plan.add_failed()  # some may only have needed more time
         with closing(self._passes):
             if generation is None:
                 self._begin(recipe or load_recipe("default"))
             else:
                 self._continue(generation)
+        catalog.set_note("file_timeout", self._timeout)
         report = self._finish()
         if self._offline:
-            raise SourceError(
-                f"{' '.join(self._offline)} Its entries were left as they are: bring it back, or drop it "
-                "with `cbir remove`. The other sources are up to date."
+            raise OfflineError(
+                f"{' '.join(self._offline[:10])} Its entries were left as they are: bring it back, "
+                "or drop it with `cbir remove`. The other sources are up to date.",
+                report,
             )
         return report
 
@@ -98,7 +104,7 @@ class Run:
         if generation is None:
             raise UsageError("This index is empty: add pictures with `cbir index FOLDER`.")
         with catalog.transaction():
-            if offline := self._scan(self._plan, known_sources(catalog)):
+            if offline := self._plan.add_changed(self._sources.all()):
                 raise SourceError(f"Learning again needs every photo. {offline[0]} Nothing was changed.")
         self._plan.add_failed()
         with closing(self._passes):
@@ -107,29 +113,20 @@ class Run:
             raise SourceError(hold)
         return self._finish()
 
-    def _scan(self, plan: Plan, sources: Sequence[KnownSource], *, named: bool = False) -> list[str]:
-        """Returns why each source that could not be scanned could not."""
-        errors = []
-        self._progress.start("Scanning")
-        with timed("scan"):
-            for source in sources:
-                try:
-                    plan.scan(source, named=named)
-                except SourceError as error:
-                    errors.append(str(error).rstrip(".") + ".")
-            plan.settle()
-        return errors
+    def _building(self) -> list[Generation]:
+        return generations(self._catalog, "building")
 
     def _begin(self, recipe: Recipe) -> None:
         generation = self._passes.learn(recipe, self._plan, self._writer)
         if generation is not None:
             activate_generation(self._catalog, generation)  # there is nothing older to answer from
             self._encode(generation, self._plan, self._writer)
-            self._count_learned(generation)
 
     def _continue(self, generation: Generation) -> None:
+        for unfinished in self._building():
+            self._progress.note(f"Resuming a rebuild with the recipe {unfinished.recipe_name!r}.")
         # Deciding before the new files are encoded saves encoding them twice.
-        due = bool(generations(self._catalog, "building")) or self._outgrown(self._plan.count_surely_new())
+        due = bool(self._building()) or self._outgrown(self._plan.count_surely_new())
         if due and not self._relearn(generation, None):
             return
         self._encode(generation, self._plan, self._writer)
@@ -139,9 +136,15 @@ class Run:
             self._catalog.set_note("waiting", None)
 
     def _outgrown(self, coming: int) -> bool:
-        (generation,) = generations(self._catalog, "active")
-        sql = "SELECT count(DISTINCT picture) FROM present WHERE picture > ?"
-        return outgrown(generation.learned_from, coming + self._catalog.value(sql, generation.last_picture))
+        catalog, (generation,) = self._catalog, generations(self._catalog, "active")
+        last = generation.last_picture
+        # A run that was cut short has yet to encode some of the pictures that its model was learned for.
+        owed = max(last - last_picture(catalog), 0)
+        fresh = catalog.value("SELECT count(DISTINCT picture) FROM present WHERE picture > ?", last)
+        if not (fresh := fresh + max(coming - owed, 0)):
+            return False
+        left = catalog.value("SELECT count(DISTINCT picture) FROM files WHERE picture <= ?", last)
+        return outgrown(generation.learned_from, left + owed, fresh)
 
     def _encode(self, generation: Generation, plan: Plan, writer: Writer) -> None:
         """Encode into the generation in use."""
@@ -167,18 +170,16 @@ class Run:
         catalog = self._catalog
         if self._offline:
             return self._offline[0]
-        scanned = {source.id for source in self._plan.sources}
-        others = [source for source in known_sources(catalog) if source.id not in scanned]
+        scanned = {source.id for source in self._plan.survey.scanned}
+        others = [source for source in self._sources.all() if source.id not in scanned]
         for source in others:
-            if why := offline(catalog, source):
+            if why := self._sources.offline(source):
                 return f"{source.location} is offline: {why}"
         if not others:
             return None
-        plan = Plan(
-            catalog, self._progress
-        )  # their files are about to be read, so their entries must be true
-        with catalog.transaction():
-            errors = self._scan(plan, others)
+        # Their files are about to be read, so their entries must be true.
+        plan = Plan(catalog, self._progress)
+        errors = plan.add_changed(others)
         self._encode(old, plan, Writer(catalog, plan))
         return next(iter(errors), None)
 
@@ -186,7 +187,7 @@ class Run:
         catalog, writer = self._catalog, self._writer
         writer.unreachable = None
         self._passes.close()  # those started for a few new files may be too few for all of them
-        new = next(iter(generations(catalog, "building")), None)
+        new = next(iter(self._building()), None)
         if new is None or (recipe and recipe != Recipe.from_json(new.recipe)):
             new = self._passes.learn(recipe or Recipe.from_json(old.recipe), self._plan, writer)
         if new is not None:
@@ -198,32 +199,29 @@ class Run:
             return "{} cannot be read: {}".format(*writer.unreachable)
         if new is None:
             return "There is no picture to learn from."
-        self._count_learned(new)
         Publisher(catalog, self._stores, new, self._progress).recluster()
         return None
 
-    def _count_learned(self, generation: Generation) -> None:
-        """Until now it was an estimate, which counted copies and unreadable files."""
-        self._catalog.run(
-            "UPDATE generations SET "
-            f"learned_from = min(learned_from, (SELECT count(*) FROM {generation.encoded})), "
-            "last_picture = min(last_picture, (SELECT coalesce(max(id), 0) FROM pictures)) WHERE id = ?",
-            generation.id,
-        )
-
     def _finish(self) -> SyncReport:
         upkeep.finish(self._catalog, self._stores, self._progress)
-        plan, counts, failed = self._plan, self._writer.counts, 0
-        for failed, (path, reason) in enumerate(plan.failures(), 1):
+        survey, counts, failed = self._plan.survey, self._writer.counts, 0
+        for failed, (path, reason) in enumerate(survey.failures(), 1):
             if failed <= NAMED_FAILURES:
                 self._progress.note(f"Skipped {path}: {reason}")
         if failed > NAMED_FAILURES:
             self._progress.note(f"Skipped {failed - NAMED_FAILURES:,} more files: `cbir status` lists them.")
         rest = {
-            "missing": plan.count_missing(),
-            "unchanged": plan.count_seen() - counts.total() - failed,
+            "missing": survey.count_missing(),
+            "unchanged": survey.count_seen() - counts.total() - failed,
             "failed": failed,
         }
         for outcome, count in rest.items():
             metrics.IMAGES.labels(outcome).inc(count)
         return SyncReport(**counts, **rest)
+
+
+def _uses(generation: Generation, recipe: Recipe) -> bool:
+    """A shipped recipe goes by its name, since a later release may have tuned it."""
+    if recipe.name in shipped_recipes() and recipe == load_recipe(recipe.name):
+        return recipe.name == generation.recipe_name
+    return recipe == Recipe.from_json(generation.recipe)

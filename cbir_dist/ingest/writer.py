@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from cbir_dist import metrics
+from cbir_dist.images.scan import gone
 from cbir_dist.ingest.jobs import Encoded, Fault, Job, Outcome
 from cbir_dist.ingest.plan import Plan
 from cbir_dist.ingest.timing import timed
@@ -36,7 +37,7 @@ class Writer:
             for outcome in outcomes:
                 job, value = outcome.job, outcome.value
                 if isinstance(value, Fault):
-                    self._fail(job, value)
+                    self._fail(job, value, outcome.digest)
                     continue
                 picture = catalog.value("SELECT id FROM pictures WHERE hash = ?", outcome.digest)
                 if isinstance(value, Encoded):
@@ -54,8 +55,7 @@ class Writer:
         old = catalog.run("SELECT id, picture FROM files WHERE path = ?", path).fetchone()
         if old is None:
             # The entry moves with the file, so it keeps its id.
-            sql = "SELECT id FROM files WHERE picture = ? AND missing = 1 ORDER BY inode IS NOT ? LIMIT 1"
-            id = catalog.value(sql, picture, job.inode)
+            id = self._moved_from(job, picture)
             self._count("added" if id is None else "moved")
             if id is not None:
                 catalog.run("DELETE FROM members WHERE file = ?", id)
@@ -65,10 +65,19 @@ class Writer:
                 self._count("added" if old[1] is None else "updated")
         self._put(id, job, picture, None)
 
-    def _fail(self, job: Job, fault: Fault) -> None:
+    def _moved_from(self, job: Job, picture: int) -> int | None:
+        sql = "SELECT id FROM files WHERE picture = ? AND missing = 1 LIMIT 1"
+        if id := self._catalog.value(sql, picture):
+            return id
+        # Renamed out of a source that was not scanned. The inode tells that from a copy on another disk.
+        sql = "SELECT id, path FROM (SELECT * FROM present WHERE picture = ? LIMIT 100) WHERE inode = ?"
+        rows = self._catalog.run(sql, picture, job.inode).fetchall()
+        return next((id for id, path in rows if gone(os.fsdecode(path))), None)
+
+    def _fail(self, job: Job, fault: Fault, digest: bytes | None) -> None:
         catalog = self._catalog
         metrics.ERRORS.labels(fault.kind).inc()
-        if job.current and fault.may_pass:
+        if job.current and (fault.may_pass or digest is None):  # a crash or a hang: it was read well before
             self.unreachable = job.path, fault.reason
             return
         id = catalog.value("SELECT id FROM files WHERE path = ?", os.fsencode(job.path))
@@ -90,7 +99,9 @@ class Writer:
         else:
             catalog.run(f"UPDATE files SET {columns} = {marks} WHERE id = ?", *fields, id)
         catalog.run(
-            f"INSERT OR IGNORE INTO members SELECT source, ? FROM {self._plan.seen} WHERE path = ?", id, path
+            f"INSERT OR IGNORE INTO members SELECT source, ? FROM {self._plan.survey.seen} WHERE path = ?",
+            id,
+            path,
         )
 
     def _count(self, outcome: str) -> None:

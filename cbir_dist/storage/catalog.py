@@ -21,6 +21,7 @@ class Catalog:
         self._write = write
         if not layout.catalog.is_file():
             raise self._absent()
+        self.inode = layout.catalog.stat().st_ino
         self._db = self._connect("rw" if write else "ro")
         try:
             self._check_format()
@@ -60,6 +61,12 @@ class Catalog:
 
     def _absent(self) -> NotFoundError:
         return NotFoundError(f"There is no index in {self.layout.root}: make one with `cbir index FOLDER`.")
+
+    def replaced(self) -> bool:
+        try:
+            return self.layout.catalog.stat().st_ino != self.inode
+        except FileNotFoundError:
+            return True
 
     def close(self) -> None:
         if not self._write:
@@ -138,7 +145,7 @@ def storage_errors(layout: Layout) -> Iterator[None]:
     except (OSError, sqlite3.DatabaseError) as error:
         if isinstance(error, sqlite3.ProgrammingError | sqlite3.IntegrityError | BrokenPipeError):
             raise
-        if layout.root.is_dir():
+        if os.path.isdir(layout.root):
             layout.need_room()
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):

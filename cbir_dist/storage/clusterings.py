@@ -33,7 +33,7 @@ class Clustering:
 
 def owner_of(catalog: Catalog) -> str:
     """Tells an index from its copies, which must not write to the same collections on a server."""
-    return json.dumps([str(catalog.layout.root.resolve()), catalog.layout.catalog.stat().st_ino])
+    return json.dumps([str(catalog.layout.root.resolve()), catalog.inode])
 
 
 def clusterings(catalog: Catalog, *, active: bool) -> list[Clustering]:

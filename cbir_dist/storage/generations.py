@@ -97,6 +97,22 @@ def add_generation(
     return generation
 
 
+def last_picture(catalog: Catalog) -> int:
+    """The highest id that a picture has ever had."""
+    return catalog.value("SELECT seq FROM sqlite_sequence WHERE name = 'pictures'") or 0
+
+
+def correct_estimates(catalog: Catalog, generation: Generation) -> None:
+    """Until its files had all been read, its size counted copies and unreadable files too."""
+    if generation.last_picture > (last := last_picture(catalog)):
+        catalog.run(
+            "UPDATE generations SET learned_from = learned_from - (last_picture - ?1), "
+            "last_picture = ?1 WHERE id = ?2",
+            last,
+            generation.id,
+        )
+
+
 def activate_generation(catalog: Catalog, generation: Generation) -> None:
     catalog.run("UPDATE generations SET state = iif(id = ?, 'active', 'retired')", generation.id)
 

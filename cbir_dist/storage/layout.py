@@ -57,6 +57,8 @@ class Layout:
     def private(self, name: str) -> Path:
         """A subfolder that other users cannot enter, even if the index was restored with open modes."""
         folder = self.root / name
+        if name == self.milvus.name and folder.is_file():  # damage like any other
+            folder.unlink()
         folder.mkdir(exist_ok=True, mode=0o700)
         if folder.stat().st_mode & 0o077:
             folder.chmod(0o700)

@@ -3,12 +3,12 @@
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 
--- An implicit source is a subfolder of another, known only because it was searched with --in.
+-- `searched` marks a source that is known only through --in.
 CREATE TABLE sources (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     location BLOB NOT NULL UNIQUE,
     excludes TEXT NOT NULL,
-    implicit INTEGER NOT NULL
+    searched INTEGER NOT NULL
 );
 CREATE TABLE removed (path BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE listings (shard BLOB PRIMARY KEY, stamp TEXT NOT NULL, listing BLOB NOT NULL);

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from cbir_dist import SyncReport
-from cbir_dist.errors import NotFoundError, SourceError, UsageError
+from cbir_dist.errors import NotFoundError, OfflineError, SourceError, UsageError
 from tests.pictures import jpeg, listed, names, picture, write_pictures
 
 
@@ -101,8 +101,9 @@ def test_a_vanished_or_emptied_source_is_an_error_that_keeps_its_entries(emptied
     with pytest.raises(SourceError, match="Nothing was changed"):
         emptied.sync(other, album)
     assert listed(emptied) == names(files)
-    with pytest.raises(SourceError, match=str(album)):
+    with pytest.raises(OfflineError, match=str(album)) as caught:
         emptied.sync()
+    assert caught.value.report == SyncReport(added=1, unchanged=1)
     assert (listed(emptied), emptied.status().missing) == (names(files + late), 0)
 
 
@@ -178,6 +179,40 @@ def test_a_searched_subfolder_takes_the_exclusions_and_may_be_deleted(emptied, a
     shutil.rmtree(album / "trip")
     assert emptied.sync() == SyncReport(missing=2, unchanged=1)
     assert (listed(emptied), len(emptied.status().sources)) == (names(outer), 1)
+
+
+def test_an_excluded_subfolder_stays_out_though_it_was_once_searched(emptied, album):
+    files = write_pictures(album, [100])
+    write_pictures(album / "sub", [101])
+    emptied.sync_folder(album / "sub")
+    emptied.sync(album)
+    assert emptied.sync(album, exclude="sub").missing == 1
+    emptied.sync()
+    assert listed(emptied) == names(files)
+
+
+def test_a_renamed_source_is_a_move(emptied, album):
+    write_pictures(album, [100, 101])
+    emptied.sync(album)
+    renamed = album.rename(album.with_name("renamed"))
+    assert emptied.sync(renamed) == SyncReport(moved=2)
+    assert emptied.sync() == SyncReport(unchanged=2)
+    assert listed(emptied) == names(renamed.iterdir())
+
+
+def test_a_source_that_has_become_a_dead_link_can_be_removed(emptied, album):
+    write_pictures(album, [100])
+    emptied.sync(album)
+    shutil.rmtree(album)
+    album.symlink_to("nowhere")
+    assert (emptied.remove(album), emptied.status().sources) == (1, ())
+
+
+def test_an_open_index_follows_a_folder_that_was_replaced(emptied, index_folder, built):
+    assert listed(emptied) == []
+    shutil.rmtree(index_folder)
+    shutil.copytree(built, index_folder)
+    assert len(listed(emptied)) == 48
 
 
 def test_another_recipe_is_not_applied_in_silence(index, photos):

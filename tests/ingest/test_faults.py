@@ -31,6 +31,8 @@ def test_a_file_that_crashes_or_hangs_the_decoder_fails_alone(emptied, index_fol
         reasons = {failure.path: failure.reason for failure in index.status().failures}
         assert "crashed" in reasons[str(crash)] and "more than 1.5 s" in reasons[str(hang)]
         assert listed(index) == names([once, *good])
+        decodes()
+        assert (index.sync().failed, decodes()) == (2, [])
 
 
 def test_ray_actors_share_the_work_and_a_killed_one_is_replaced(tmp_path, decodes):

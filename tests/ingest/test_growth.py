@@ -16,7 +16,7 @@ def test_growing_one_picture_at_a_time_costs_a_constant_factor():
     learned, work = 3, 0
     for size in range(4, 300_000):
         work += 1
-        if outgrown(learned, size - learned):
+        if outgrown(learned, learned, size - learned):
             learned, work = size, work + size
         assert work <= 6 * size
 
@@ -40,6 +40,30 @@ def test_a_grown_index_ends_as_good_as_one_built_at_once(tmp_path):
         assert grown.status().clusters == at_once.status().clusters
         assert first_hits(grown) >= first_hits(at_once) - 0.02
         assert [path.name for path in (tmp_path / "grown" / "models").iterdir()] == ["3"]
+
+
+def test_a_model_is_outgrown_when_its_pictures_are_replaced():
+    assert not outgrown(6000, 6000, 100) and outgrown(6000, 0, 100)
+
+
+@pytest.mark.parametrize("copies", [0, 100])
+def test_a_first_run_that_was_cut_short_resumes_with_its_model(tmp_path, copies):
+    class Impatient(Progress):
+        def start(self, stage, total=None):
+            if stage == "Encoding":
+                raise KeyboardInterrupt
+
+    files = write_pictures(tmp_path / "photos", range(3 if copies else 40))
+    for number in range(copies):
+        shutil.copy(files[0], files[0].with_name(f"copy{number}.jpg"))
+    with Index(tmp_path / "index", progress=Impatient()) as index, pytest.raises(KeyboardInterrupt):
+        index.sync(tmp_path / "photos", recipe=TINY)
+    with Index(tmp_path / "index") as index:
+        index.sync()
+        assert index.status().generation == 1
+        write_pictures(tmp_path / "photos", range(1000, 1010))
+        index.sync()
+        assert index.status().generation == (2 if copies else 1)
 
 
 def test_moving_everything_is_not_growth(emptied, tmp_path):
