@@ -28,6 +28,10 @@ NAMESPACE = "cbir"
 _OBJECT_STORE_BYTES = 1 << 30  # Ray would reserve 30% of the memory; we store a model and small batches.
 _JOIN_SECONDS = 5
 _FOLDER_PREFIX = "cbir-ray-"
+_LOCAL_SETTINGS = {
+    "RAY_memory_monitor_refresh_ms": "0",  # or Ray kills our workers when other programs fill the memory
+    "RAY_worker_niceness": "0",  # they keep the command's priority; at Ray's 15 a busy machine starves them
+}
 # PR_SET_PDEATHSIG is 1, and lasts through exec.
 _DIE_WITH_PARENT = "import ctypes,os,sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
 
@@ -153,8 +157,7 @@ def _prepare_local(undo: ExitStack, cpus: int | None) -> dict[str, Any]:
     from ray._private.node import Node
 
     undo.callback(_reread_token)
-    # The monitor would kill our workers when other programs fill the memory.
-    for name, value in (_token_settings() | {"RAY_memory_monitor_refresh_ms": "0"}).items():
+    for name, value in (_token_settings() | _LOCAL_SETTINGS).items():
         if name in os.environ:
             undo.callback(os.environ.__setitem__, name, os.environ[name])
         else:
