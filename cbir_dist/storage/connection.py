@@ -115,9 +115,9 @@ class Connection:
         client._get_connection()._on_rpc_error = _stop_retrying
         return client
 
-    def _forget(self, client: Any) -> None:
+    def _forget(self, client: MilvusClient | None) -> None:
         with self._lock:
-            if client is not None and self._client is client:
+            if self._client is client and client is not None:
                 self._client = None
                 with suppress(MilvusException):
                     client.close()
