@@ -108,10 +108,5 @@ def test_no_process_outlives_a_signal(served, number, children):
         family = eventually(lambda: len(found := process.children(True)) >= (children or 1) and found)
         process.send_signal(number)
         process.wait(60)
-        if number == signal.SIGKILL:
-            eventually(lambda: not any(alive(one) and "Agent" not in one.name() for one in family))
-            # Ray's two agents go only after a minute of trying to report the death.
-            for agent in filter(alive, family):
-                agent.kill()
-        eventually(lambda: not any(map(alive, family)))
+        eventually(lambda: not any(map(alive, family)), 30)
         assert b"Traceback" not in process.stderr.read()

@@ -73,7 +73,8 @@ def test_every_dashboard_query_has_data_after_an_ingest_and_searches(server, pro
     panels = json.loads((DEPLOY / "grafana" / "dashboards" / "cbir.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
     assert len(queries) > 10
-    assert [query for query in queries if not values(query)] == []
+    for query in queries:
+        eventually(lambda query=query: values(query), 10)  # a rate needs two scrapes of a new series
 
     rules = (DEPLOY / "prometheus" / "alerts.yml").read_text()
     assert set(re.findall(r"cbir_\w+", rules)) <= set(ask("label/__name__/values"))
