@@ -190,6 +190,16 @@ def test_crops_that_do_not_overlap_are_joined_by_their_photo():
     assert groups_of(image.crop((10, 20, 190, 200)), image.crop((210, 90, 390, 280)), image) == [[2, 0, 1]]
 
 
+def test_two_fields_of_stars_are_not_copies():
+    def sky(seed):
+        rng, pixels = np.random.default_rng(seed), np.full((300, 400, 3), 6, np.uint8)
+        pixels[rng.integers(300, size=300), rng.integers(400, size=300)] = 70
+        return Image.fromarray(pixels)
+
+    assert same_photo(stored(sky(0), 95), stored(sky(1), 95)) is None
+    assert same_photo(stored(sky(0), 95), stored(sky(0), 90)) is not None
+
+
 def test_plain_pictures_are_copies_only_if_they_have_one_colour_and_shape():
     def plain(color, size=(300, 200)):
         return stored(Image.new("RGB", size, color))

@@ -14,6 +14,7 @@ from cbir_dist.search.geometry import match
 
 EVIDENCE = 10
 _FEW_KEYPOINTS = 80
+_BLANK = 3  # Grey levels.
 _RECOLOURED = 12  # Levels of a channel's mean.
 _EXACT = 0.13  # The typical error of a copy that has only been scaled,
 _COMPRESSED = 0.19  # and of one that has been compressed hard.
@@ -35,11 +36,12 @@ def same_photo(a: Specimen, b: Specimen) -> Likeness | None:
     if found and found.evidence >= EVIDENCE:
         alignment = by_keypoints(a, b, found)
         return _judge(alignment, proven=True) if alignment else None
-    # Fog, sky and night leave only noise for keypoints. Two pages of print, though, would have matched.
-    alignment = by_sketches(a, b)
-    if alignment is None or (
-        a.is_page and min(a.keypoints.codes.shape[1], b.keypoints.codes.shape[1]) > _FEW_KEYPOINTS
-    ):
+    if (alignment := by_sketches(a, b)) is None:
+        return None
+    # Fog and sky leave only noise for keypoints, so thumbnails may decide. But they cannot read
+    # print, and are blank for a field of stars: there, keypoints that do not match have the last word.
+    unmatched = min(a.keypoints.codes.shape[1], b.keypoints.codes.shape[1]) > _FEW_KEYPOINTS
+    if unmatched and (a.is_page or a.thumbnail.std() < _BLANK):
         return None
     return _judge(alignment, proven=False)
 
