@@ -161,6 +161,8 @@ class Status:
     recall: float | None
     keypoints: bool
     format: int
+    milvus_uri: str | None
+    """The server that holds the vectors, or None for the Milvus Lite in the index folder."""
     waiting: str | None
     """Why learning again is on hold, if it is."""
     sources: tuple[Source, ...]

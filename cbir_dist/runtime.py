@@ -28,7 +28,10 @@ NAMESPACE = "cbir"
 _OBJECT_STORE_BYTES = 1 << 30  # Ray would reserve 30% of the memory; we store a model and small batches.
 _JOIN_SECONDS = 5
 _FOLDER_PREFIX = "cbir-ray-"
+# For workers: glibc would hand a picture's arrays back to the system, and fault them in again for the next.
+KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _LOCAL_SETTINGS = {
+    **KEEP_HEAP,
     "RAY_memory_monitor_refresh_ms": "0",  # or Ray kills our workers when other programs fill the memory
     "RAY_worker_niceness": "0",  # they keep the command's priority; at Ray's 15 a busy machine starves them
 }

@@ -14,6 +14,8 @@ import re
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from cbir_dist.runtime import KEEP_HEAP
+
 PARTS = ("peers", "encoding", "photos", "serving", "scale", "commands", "vectors")
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -54,6 +56,7 @@ def main():
     # Where these are set they slow NumPy. Each part runs in a new process, which starts without them.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
+    os.environ.update(KEEP_HEAP)  # the product's workers have it, so every peer and baseline gets it too
     for part in arguments.only:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             result = process.submit(run_part, part, data, work).result()

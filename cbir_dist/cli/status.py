@@ -31,6 +31,8 @@ def _show(status: Status) -> None:
     )
     if status.recipe:
         print(printable(f"Recipe   {status.recipe}, generation {status.generation}"))
+    if status.milvus_uri:
+        print(printable(f"Milvus   {status.milvus_uri}"))
     if status.waiting:
         print(printable(f"Waiting  {status.waiting}"))
     if status.sources:

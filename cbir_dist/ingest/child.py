@@ -9,6 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
 
+from cbir_dist.runtime import KEEP_HEAP
+
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -28,7 +30,10 @@ class ChildWorker:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env=os.environ
+                | ONE_THREAD
+                | KEEP_HEAP
+                | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             )
         self._pipe = Connection(ours.detach())
         self._calls = ThreadPoolExecutor(1)

@@ -18,7 +18,7 @@ import uvicorn
 from cbir_dist import wire
 from cbir_dist.errors import NotFoundError, UsageError
 from cbir_dist.index import Index
-from cbir_dist.runtime import cores, ray_session
+from cbir_dist.runtime import KEEP_HEAP, cores, ray_session
 from cbir_dist.serve.app import create_app
 from cbir_dist.serve.duplicates import Duplicates
 from cbir_dist.serve.pool import Pool
@@ -31,9 +31,7 @@ _BACKLOG = 2048
 # Only a Ray of our own inherits these.
 _ACTOR_ENVIRONMENT = {
     "RAY_worker_niceness": "0",  # or actors run at the priority of a batch job
-    # glibc would hand a query's arrays back to the system, and fault them in again for the next.
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    **KEEP_HEAP,
 }
 
 

@@ -50,6 +50,7 @@ def read_status(catalog: Catalog) -> Status:
         recall=fusion.recall if fusion else None,
         keypoints=bool(generation and generation.has_keypoints),
         format=catalog.value("PRAGMA user_version"),
+        milvus_uri=clustering.uri if clustering else None,
         waiting=json.loads(catalog.note("waiting") or "null"),
         sources=tuple(
             Source(

@@ -130,7 +130,7 @@ def _unpartitioned(folder: Path, vectors: np.ndarray, measured) -> dict:
             return lambda query: client.search("all", [query], limit=10, search_params=settings)[0].ids
 
         result = {}
-        for kind, params in (("FLAT", {}), ("HNSW", {"M": 16, "efConstruction": 100})):
+        for kind, params in (("FLAT", {}), ("HNSW", {"M": 16, "efConstruction": 64})):
             index = client.prepare_index_params()
             index.add_index("vector", index_type=kind, index_name="vector", metric_type="IP", params=params)
             client.create_index("all", index)
