@@ -1,6 +1,6 @@
 """Try the real CLI with no photos of your own: `uv run scripts/demo.py`.
 
-It indexes the sample photos that scikit-image ships, searches with edited parts of them, and draws the results.
+It indexes the sample photos that scikit-image ships, searches with edits of them, and draws the results.
 """
 
 import argparse
@@ -13,8 +13,24 @@ from pathlib import Path
 from PIL import Image, ImageEnhance, ImageOps
 
 # Only those that come inside the package: scikit-image would download the others.
-SAMPLES = """astronaut.png brick.png camera.png chelsea.png coffee.png coins.png grass.png gravel.png horse.png
-hubble_deep_field.jpg ihc.png moon.png motorcycle_left.png page.png retina.jpg rocket.jpg""".split()
+SAMPLES = [
+    "astronaut.png",
+    "brick.png",
+    "camera.png",
+    "chelsea.png",
+    "coffee.png",
+    "coins.png",
+    "grass.png",
+    "gravel.png",
+    "horse.png",
+    "hubble_deep_field.jpg",
+    "ihc.png",
+    "moon.png",
+    "motorcycle_left.png",
+    "page.png",
+    "retina.jpg",
+    "rocket.jpg",
+]
 
 
 def sample(name):

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import math
-import os
 import secrets
 import signal
 import socket
@@ -18,7 +17,7 @@ import uvicorn
 from cbir_dist import wire
 from cbir_dist.errors import NotFoundError, UsageError
 from cbir_dist.index import Index
-from cbir_dist.runtime import KEEP_HEAP, cores, ray_session
+from cbir_dist.runtime import cores, ray_session
 from cbir_dist.serve.app import create_app
 from cbir_dist.serve.duplicates import Duplicates
 from cbir_dist.serve.pool import Pool
@@ -28,11 +27,6 @@ from cbir_dist.storage.layout import Layout
 
 _MAX_DEFAULT_ACTORS = 8
 _BACKLOG = 2048
-# Only a Ray of our own inherits these.
-_ACTOR_ENVIRONMENT = {
-    "RAY_worker_niceness": "0",  # or actors run at the priority of a batch job
-    **KEEP_HEAP,
-}
 
 
 def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
@@ -43,8 +37,6 @@ def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
     patience = min(settings.milvus_patience, settings.query_timeout / 3)
     settings = settings.model_copy(update={"token": None, "milvus_patience": patience})
     size = settings.actors or min(cores(), _MAX_DEFAULT_ACTORS)
-    for name, value in _ACTOR_ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
 
     async def serve(ray: Any, index: Index, listener: socket.socket) -> None:
         async with Pool(ray, settings, size) as pool:

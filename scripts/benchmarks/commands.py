@@ -80,7 +80,7 @@ def tables(result: dict) -> str:
     rows = [[name, *(_duration(size["ms"].get(name)) for size in sizes)] for name in sizes[0]["ms"]]
     rows.append(["`cbir duplicates`, peak memory", *(f"{size['duplicates_gb']:.1f} GB" for size in sizes)])
     return table(["", *(f"{size['images']:,} images" for size in sizes)], rows) + (
-        f"\n`cbir --help` takes {result['help']:.2f} s. The first `cbir search --in` on 50 photos, with nothing "
-        f"compiled yet, takes {result['first_search']:.1f} s. `cbir evaluate holidays` on 811 photos takes "
-        f"{result['evaluate']:.0f} s.\n"
+        f"\n`cbir --help` takes {result['help']:.2f} s. The first `cbir search --in` on 50 photos, with "
+        f"nothing compiled yet, takes {result['first_search']:.1f} s. `cbir evaluate holidays` on 811 photos "
+        f"takes {result['evaluate']:.0f} s.\n"
     )

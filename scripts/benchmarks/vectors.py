@@ -172,6 +172,6 @@ def tables(result: dict) -> str:
         for row in result["sizes"]
     ]
     return table(headers, rows) + (
-        f"\nThe writer alone takes {result['writer']:,.0f} images a second: 100,000 `default` encodings into the "
-        "catalog, with clustering and loading all four spaces.\n"
+        f"\nThe writer alone takes {result['writer']:,.0f} images a second: 100,000 `default` encodings "
+        "into the catalog, with clustering and loading all four spaces.\n"
     )

@@ -36,7 +36,7 @@ def large(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def strangers():
-    return [picture(kind * 1000 + 500, **SIZE) for kind in range(0, 60)]
+    return [picture(kind * 1000 + 500, **SIZE) for kind in range(60)]
 
 
 def paths(found):

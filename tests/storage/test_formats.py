@@ -3,10 +3,12 @@
 Each is an index of generated 160x120 pictures, with a copy and a failed, a missing and a removed file.
 """
 
+import io
 import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from cbir_dist import Index
 from cbir_dist.storage.catalog import FORMAT
@@ -22,8 +24,8 @@ def test_a_stored_index_opens_whole(tmp_path, version):
         assert status.sources[0].excludes == ("raw",)
         assert [Path(path).stem for path in listed(index)] == ["0", "1", "1000", "1001", "copy"]
         # Today's encoder must still give what was stored.
-        best = index.search(jpeg(picture(1000, 160, 120), 88))[0]
-        assert Path(best.path).stem == "1000" and best.verified and best.similarity > 0.9
+        best = index.search(Image.open(io.BytesIO(jpeg(picture(1000, 160, 120)))))[0]
+        assert Path(best.path).stem == "1000" and best.verified and best.similarity > 0.98
         assert [len(group.paths) for group in index.duplicates()] == [2]
         assert index.check().repaired == ()
         (new,) = write_pictures(tmp_path.resolve() / "more", [3000])
