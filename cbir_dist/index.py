@@ -212,9 +212,15 @@ class Index(SearchCalls):
                 return find_duplicates(view, level, files, self.progress)
 
     def host_milvus(self) -> None:
-        """Open the collections now. Milvus Lite then runs in this process, unless another has it."""
+        """Load the collections now. Milvus Lite then runs in this process, unless another has it."""
+
+        def load(view: "View") -> None:
+            for space in view.generation.spaces:
+                if partitions := view.partitions(space):
+                    partitions.load()
+
         with suppress(NotFoundError, DamagedError):
-            self._with_view(lambda view: [view.partitions(space) for space in view.generation.spaces])
+            self._with_view(load)
 
     def warm(self) -> None:
         """Do now what would slow the first search."""
@@ -235,13 +241,13 @@ class Index(SearchCalls):
                         self._view = View.current(catalog, self._stores, self._view)
                         return action(self._view)
                 except StorageError:
-                    # A writer may have switched to new collections and dropped those that we were using.
+                    # A writer may have dropped rows or collections that our view of the catalog still lists.
                     if self.version() == before or not self._moved_on():
                         raise
 
     def _moved_on(self) -> bool:
-        with self._reading() as catalog:
-            return self._view is None or active_clustering(catalog) != self._view.clustering
+        with self._reading():
+            return self._view is None or self._view.outdated()
 
     @contextmanager
     def _reading(self) -> Iterator[Catalog]:

@@ -1,5 +1,6 @@
 """Several processes and threads, one index."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +50,25 @@ def test_searches_run_beside_each_other_and_beside_a_writer(index_folder, photos
     assert writer.wait() == 0 and set(found) == {str(query)}
     with Index(index_folder) as index:
         assert (index.check().repaired, len(listed(index))) == ((), 76)
+
+
+def test_rows_that_a_writer_removes_in_mid_search_are_not_taken_for_damage(index, index_folder, photos):
+    class Query(os.PathLike):
+        """Read after the search has taken its view of the catalog."""
+
+        removed = False
+
+        def __fspath__(self):
+            if not self.removed:
+                self.removed = True
+                with Index(index_folder) as writer:
+                    writer.remove(photos / "1005.jpg")
+            return str(photos / "1005.jpg")
+
+    index.search(picture(0))
+    collections = set(Layout(index_folder).collections.iterdir())
+    hits = index.search(Query(), 100, verify=False)
+    assert len(hits) == 47 and set(Layout(index_folder).collections.iterdir()) == collections
 
 
 def test_two_searches_in_one_new_folder_both_find_it(index_folder, tmp_path):

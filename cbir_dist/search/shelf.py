@@ -83,7 +83,7 @@ class IndexShelf:
         self.rows_searched += sum(int(sizes[clusters].sum()) for clusters in chosen)
 
         def ask(rows: list[int], clusters: set[int], limit: int) -> list[Neighbours]:
-            return partitions.store.search(partitions.collection, vectors[rows], limit, sorted(clusters))
+            return partitions.search(vectors[rows], limit, sorted(clusters))
 
         found: dict[int, Neighbours] = {}
         for rows, clusters in _groups(chosen):

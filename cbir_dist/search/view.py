@@ -33,6 +33,15 @@ class Partitions:
     sizes: np.ndarray
     shares: tuple[float, ...]
 
+    def search(
+        self, vectors: np.ndarray, limit: int, clusters: list[int]
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        return self.store.search(self.collection, vectors, limit, clusters, int(self.sizes[clusters].sum()))
+
+    def load(self) -> None:
+        """Bring every partition into Milvus's memory."""
+        self.search(self.tree.centres[:1], 1, np.flatnonzero(self.sizes).tolist())
+
 
 class View:
     """Bound to one generation and one clustering. Use it inside a transaction, through `current`."""
@@ -94,7 +103,8 @@ class View:
                     "give it its own with `cbir check`."
                 )
             store, sizes = self.store(), np.array(records.cluster_sizes(catalog, clustering, space))
-            if space not in self._verified:
+            # Lite counts the rows as it searches them, so that it need not read the other partitions.
+            if clustering.uri is not None and space not in self._verified:
                 store.expect(clustering.collection(space), int(sizes.sum()), hurry=True)
                 self._verified.add(space)
             shares = tuple(records.calibration_of(catalog, clustering, space)["shares"])
@@ -102,6 +112,14 @@ class View:
                 store, clustering.collection(space), self.tree(space), sizes, shares
             )
         return self._partitions[space]
+
+    def outdated(self) -> bool:
+        """Whether a writer has taken rows or whole collections away since. Call it in a new transaction."""
+        clustering = records.active_clustering(self.catalog)
+        return clustering != self.clustering or any(
+            clustering and records.cluster_sizes(self.catalog, clustering, space) != found.sizes.tolist()
+            for space, found in self._partitions.items()
+        )
 
     def store(self) -> "VectorStore":
         # Settings may give a server's new address. Only a writer moves vectors between Lite and a server.

@@ -16,7 +16,10 @@ from cbir_dist.errors import StorageError
 from cbir_dist.storage.layout import Layout
 
 FLUSHED_ONLY = "flushed_only"
-"""A search parameter: inner products over flushed rows alone, with no field returned, and so quickly."""
+"""A parameter that picks our server's quick way, over flushed rows alone.
+
+In a search its value is the least number of rows that the partitions must hold. In a query it is the keys.
+"""
 SOCKET = "milvus:1"  # pymilvus wants a port in every address
 _HANDOVER_SECONDS = 120  # an owner that is leaving finishes its compaction first
 
@@ -39,16 +42,16 @@ class LiteHost:
         return f"unix:{path}"
 
     def _serve(self, path: Path) -> bool:
-        from milvus_lite.db import MilvusLite
         from milvus_lite.exceptions import DataDirLockedError
 
+        from cbir_dist.storage.lite_lazy import LazyLite
         from cbir_dist.storage.lite_server import serve
 
         self._stop()  # ours, if its socket was deleted
         logging.getLogger("milvus_lite").setLevel(logging.CRITICAL)  # each error also reaches its caller
         folder = self._layout.private(self._layout.milvus.name)
         try:
-            database = MilvusLite(str(folder))
+            database = LazyLite(str(folder))
         except DataDirLockedError:
             return False
         self._owned = serve(database, f"unix:{path}"), database, path

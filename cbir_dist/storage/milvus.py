@@ -14,7 +14,7 @@ from cbir_dist.storage.driver import DataType, MilvusClient, MilvusException
 from cbir_dist.storage.failures import not_loaded
 from cbir_dist.storage.layout import Layout
 from cbir_dist.storage.lite import FLUSHED_ONLY
-from cbir_dist.storage.lite_insert import insert_request, send_insert
+from cbir_dist.storage.lite_columns import send_get, send_insert
 from cbir_dist.storage.tree import split_keys
 
 MAX_LIMIT = 16_384  # a server's limit on hits per query, and on queries per call
@@ -81,8 +81,7 @@ class VectorStore:
 
     def _write(self, name: str, partition: str, keys: np.ndarray, vectors: np.ndarray) -> None:
         if self.uri is None:  # Lite's insert overwrites; a server's would duplicate
-            request = insert_request(name, partition, keys, vectors)
-            self._call(lambda client: send_insert(client, request, CALL_SECONDS))
+            self._call(lambda client: send_insert(client, name, partition, keys, vectors, CALL_SECONDS))
             return
         rows = zip(keys.tolist(), vectors.tolist(), strict=True)
         data = [{"key": key, "vector": vector} for key, vector in rows]
@@ -112,13 +111,16 @@ class VectorStore:
             )
 
     def search(
-        self, name: str, vectors: np.ndarray, limit: int, clusters: Sequence[int] | None
+        self, name: str, vectors: np.ndarray, limit: int, clusters: Sequence[int] | None, rows: int = 0
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Keys and inner products for each row of `vectors`, best first. `clusters` None means all."""
+        """Keys and inner products for each row of `vectors`, best first. `clusters` None means all.
+
+        Lite raises DamagedError if the clusters hold fewer than `rows`. A server cannot tell: use `expect`.
+        """
         if clusters is not None and not len(clusters):  # Milvus reads an empty list as all
             return [(np.empty(0, np.int64), np.empty(0, np.float32))] * len(vectors)
         limit = min(limit, MAX_LIMIT)
-        tuning = {FLUSHED_ONLY: True} if self.uri is None else {"ef": max(2 * limit, 256)}
+        tuning = {FLUSHED_ONLY: rows} if self.uri is None else {"ef": max(2 * limit, 256)}
         params = {"metric_type": "IP", "params": tuning}
         partitions = None if clusters is None else [_partition(cluster) for cluster in clusters]
 
@@ -143,7 +145,7 @@ class VectorStore:
         return [result for block in blocks for result in ask(block.astype(np.float32, copy=False))]
 
     def count(self, name: str, *, hurry: bool = False) -> int:
-        """Rows in the collection. This also brings it into memory."""
+        """Rows in the collection."""
 
         def action(client: MilvusClient) -> int:
             return int(client.query(name, output_fields=["count(*)"], timeout=CALL_SECONDS)[0]["count(*)"])
@@ -151,7 +153,7 @@ class VectorStore:
         return self._read(name, action, _SHORT_PATIENCE if hurry else None)
 
     def expect(self, name: str, rows: int, *, hurry: bool = False) -> None:
-        """Raise DamagedError if rows are gone: Lite passes over a lost file in silence."""
+        """Raise DamagedError if rows are gone, which Milvus would pass over in silence."""
         if (held := self.count(name, hurry=hurry)) < rows:
             raise DamagedError(f"Milvus holds {held:,} of {rows:,} rows in {name}: run `cbir check`.")
 
@@ -163,6 +165,8 @@ class VectorStore:
         return found
 
     def _get(self, name: str, partition: str, ids: list[int]) -> dict[int, np.ndarray]:
+        if self.uri is None:
+            return self._call(lambda client: send_get(client, name, partition, ids, CALL_SECONDS))
         rows = self._read(
             name,
             lambda client: client.get(

@@ -5,9 +5,10 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -43,6 +44,24 @@ def watched():
         figures |= {"seconds": time.perf_counter() - start, "busy": psutil.cpu_percent() / 100}
         done.set()
         sampler.join()
+
+
+@contextmanager
+def stock_milvus():
+    """A client of an empty Milvus Lite as its makers ship it, on a private socket."""
+    from milvus_lite.adapter.grpc.server import start_server_in_thread
+
+    from cbir_dist.storage.driver import MilvusClient
+
+    with tempfile.TemporaryDirectory() as folder:
+        server, database, _ = start_server_in_thread(f"{folder}/data", f"unix:{folder}/s", 1)
+        quiet = {"grpc.keepalive_time_ms": 2**31 - 1}  # Lite hangs up on pings
+        try:
+            with closing(MilvusClient(f"unix:{folder}/s:1", dedicated=True, grpc_options=quiet)) as client:
+                yield client
+        finally:
+            server.stop(0).wait()
+            database.close()
 
 
 def cbir(*args, env=None) -> str:

@@ -17,9 +17,8 @@ from cbir_dist.evaluate.measures import score
 from cbir_dist.evaluate.recipes import score_recipe
 from cbir_dist.queries import Options
 from cbir_dist.settings import Settings
-from cbir_dist.storage.layout import Layout
-from cbir_dist.storage.lite import LiteHost
 
+from .measure import stock_milvus
 from .race import CORES, Product, race, workers
 from .rivals import BareDecode, Network, PerceptualHash, PlainFusion, PlainLcf
 
@@ -63,7 +62,7 @@ def run(data: Path, work: Path) -> dict:
     for name in ("dinov2", "phash", "fusion"):
         rankings = rank_euclidean(laps[name].vectors, dataset.queries)
         accuracy[name] = score(dataset, (ranking[:HITS] for ranking in rankings)).value
-    accuracy["resnet"], seconds, cpu = _through_milvus(dataset, laps["resnet"].vectors, work / "resnet")
+    accuracy["resnet"], seconds, cpu = _through_milvus(dataset, laps["resnet"].vectors)
     lap = laps["resnet"]
     laps["resnet"] = replace(lap, seconds=lap.seconds + seconds, cpu_seconds=lap.cpu_seconds + cpu)
     return {
@@ -126,16 +125,9 @@ def _forward_ms(paths) -> float:
     return min(network.single_forward_ms(paths, threads) for threads in {1, CORES})
 
 
-def _through_milvus(dataset: Dataset, vectors: np.ndarray, folder: Path) -> tuple[float, float, float]:
+def _through_milvus(dataset: Dataset, vectors: np.ndarray) -> tuple[float, float, float]:
     """One collection with no partitions. Returns the mAP, and the wall and CPU seconds of inserting."""
-    from pymilvus import MilvusClient
-
-    layout = Layout(folder)
-    layout.claim()
-    host = LiteHost(layout)
-    try:
-        client = MilvusClient(host.uri(), dedicated=True)
-        client.drop_collection("photos")
+    with stock_milvus() as client:
         client.create_collection("photos", vectors.shape[1], metric_type="IP")
         start, cpu = time.perf_counter(), time.process_time()
         client.insert("photos", [{"id": at, "vector": row} for at, row in enumerate(vectors.tolist())])
@@ -144,7 +136,4 @@ def _through_milvus(dataset: Dataset, vectors: np.ndarray, folder: Path) -> tupl
         found = client.search(
             "photos", vectors[list(dataset.queries)].tolist(), limit=min(HITS, len(vectors))
         )
-        client.close()
-    finally:
-        host.close()
     return score(dataset, (hits.ids for hits in found)).value, *cost

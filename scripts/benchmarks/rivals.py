@@ -150,7 +150,7 @@ class PlainFusion:
         hsv = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)
         colors = cv2.calcHist([hsv], [0, 1, 2], None, [8, 12, 3], [0, 180, 0, 256, 0, 256]).ravel()
         _, sift = cv2.SIFT_create(500).detectAndCompute(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), None)
-        return colors, np.zeros((1, 128), np.float32) if sift is None else sift
+        return colors, np.zeros((1, 128), np.float32) if sift is None or not len(sift) else sift
 
     def _join(self, colors: np.ndarray, sift: np.ndarray) -> np.ndarray:
         words = np.bincount(self.words.predict(sift), minlength=1000)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from pymilvus import DataType, MilvusClient
+from pymilvus import DataType
 
 from cbir_dist.evaluate.pictures import pixels
 from cbir_dist.features.encoding import Encoding
@@ -24,11 +24,10 @@ from cbir_dist.settings import Settings
 from cbir_dist.storage.catalog import Catalog
 from cbir_dist.storage.generations import activate_generation, add_generation
 from cbir_dist.storage.layout import Layout
-from cbir_dist.storage.lite import LiteHost
 from cbir_dist.storage.stores import Stores
 
 from .derived import originals
-from .measure import median_ms, table
+from .measure import median_ms, stock_milvus, table
 
 SIZES = (10_000, 100_000, 1_000_000)
 _PEER_QUERIES = 40
@@ -106,16 +105,19 @@ def _compare(folder: Path, vectors: np.ndarray, queries: np.ndarray) -> dict:
         result["ours"] = measured(lambda query: (shelf.nearest("fusion", query[None], 10)[0][0] - 1).tolist())
         result["rows"] = shelf.rows_searched / (2 * len(queries) + 1) / len(vectors)
         result["rss_gb"] = (process.memory_info().rss - before) / 1e9
+        exact = IndexShelf(View.current(catalog, stores, None), None, exact=True, k=10)
+        result["exact"] = measured(
+            lambda query: (exact.nearest("fusion", query[None], 10)[0][0] - 1).tolist(), _PEER_QUERIES
+        )
     result["numpy"] = measured(
         lambda query: np.argpartition(-(vectors @ query), 10)[:10].tolist(), _PEER_QUERIES
     )
-    return result | _unpartitioned(folder / "theirs", vectors, measured)
+    return result | _unpartitioned(vectors, measured)
 
 
-def _unpartitioned(folder: Path, vectors: np.ndarray, measured) -> dict:
+def _unpartitioned(vectors: np.ndarray, measured) -> dict:
     """FLAT, then HNSW at the least `ef` that gives recall 0.95."""
-    (layout := Layout(folder)).claim()
-    with closing(LiteHost(layout)) as host, closing(MilvusClient(host.uri(), dedicated=True)) as client:
+    with stock_milvus() as client:
         schema = client.create_schema()
         schema.add_field("id", DataType.INT64, is_primary=True)
         schema.add_field("vector", DataType.FLOAT_VECTOR, dim=vectors.shape[1])
@@ -158,14 +160,14 @@ def tables(result: dict) -> str:
         "Lite, FLAT (ratio)",
         "Lite, HNSW (ratio)",
     ]
-    headers += ["NumPy (ratio)", "loaded a second", "disk a vector"]
+    headers += ["`--exact` (ratio)", "NumPy (ratio)", "loaded a second", "disk a vector"]
     rows = [
         [
             f"{row['size']:,}",
             f"{row['ours']['ms']:.1f} ms",
             f"{row['ours']['recall']:.3f}",
             f"{row['rows']:.1%}",
-            *(peer(row, name) for name in ("FLAT", "HNSW", "numpy")),
+            *(peer(row, name) for name in ("FLAT", "HNSW", "exact", "numpy")),
             f"{row['per_second']:,.0f}",
             f"{row['kb']:.1f} kB",
         ]

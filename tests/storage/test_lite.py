@@ -12,6 +12,7 @@ from cbir_dist.errors import DamagedError, StorageError, UsageError
 from cbir_dist.settings import Settings
 from cbir_dist.storage.layout import Layout
 from cbir_dist.storage.milvus import VectorStore
+from cbir_dist.storage.tree import split_keys
 from tests.services.namespace import free_port
 from tests.storage.test_milvus import KEYS, VECTORS, fill
 
@@ -74,8 +75,23 @@ def test_a_harmed_file_is_noticed_and_its_collection_can_be_made_anew(tmp_path, 
     with opened(tmp_path) as store:
         with pytest.raises(DamagedError):
             store.expect("a", len(KEYS))
+        with pytest.raises(DamagedError):
+            store.search("a", VECTORS[:1], 1, None)
         store.drop("a")
         assert store.count(fill(store, "a")) == len(KEYS)
+
+
+def test_a_search_reads_only_its_own_partitions_and_counts_their_rows(tmp_path):
+    with opened(tmp_path) as store:
+        fill(store, "a")
+    for path in (Layout(tmp_path).collections / "a").glob("partitions/c1/data/*"):
+        path.write_bytes(b"junk")
+    rows = int((split_keys(KEYS)[1] == 0).sum())
+    with opened(tmp_path) as store:
+        assert store.search("a", VECTORS[:1], 1, [0], rows)[0][0].tolist() == [KEYS[0]]
+        for clusters, least in (([0], rows + 1), ([0, 1], 0)):
+            with pytest.raises(DamagedError):
+                store.search("a", VECTORS[:1], 1, clusters, least)
 
 
 def test_a_dotenv_file_does_not_get_into_the_environment(tmp_path):

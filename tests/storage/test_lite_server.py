@@ -27,6 +27,8 @@ def test_the_quick_ways_agree_with_lites_own_through_overwrites_deletes_and_comp
                 store.settle("rows")
                 held = client.query("rows", "key >= 0", output_fields=["vector"])
                 assert {row["key"]: list(row["vector"]) for row in held} == expected
+                got = store.get("rows", keys_of(np.arange(200), np.arange(200) % 5))
+                assert {key: vector.tolist() for key, vector in got.items()} == expected
                 queries = rng.normal(size=(3, 16)).astype(np.float32)
                 for clusters, limit in ((None, 7), ([0, 3], 500), ([5], 3)):
                     stock = client.search(

@@ -1,30 +1,56 @@
-"""Inserting into Milvus Lite by whole columns, where pymilvus and Lite would handle each float in Python."""
+"""Rows to and from Milvus Lite as whole columns, where it and pymilvus handle each float in Python."""
 
+import json
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pymilvus.client.utils import check_status
-from pymilvus.grpc_gen import milvus_pb2, schema_pb2
+from pymilvus.grpc_gen import common_pb2, milvus_pb2, schema_pb2
+
+from cbir_dist.storage.lite import FLUSHED_ONLY
 
 
-def insert_request(collection: str, partition: str, keys: np.ndarray, vectors: np.ndarray) -> Any:
+def to_columns(keys: np.ndarray, vectors: np.ndarray) -> list[Any]:
     """The vectors go as the bytes of their float32 rows."""
     data = np.ascontiguousarray(vectors, "<f4").tobytes()
-    fields = [
+    return [
         schema_pb2.FieldData(
             scalars=schema_pb2.ScalarField(long_data=schema_pb2.LongArray(data=keys.tolist()))
         ),
         schema_pb2.FieldData(vectors=schema_pb2.VectorField(dim=vectors.shape[1], binary_vector=data)),
     ]
-    return milvus_pb2.InsertRequest(
-        collection_name=collection, partition_name=partition, num_rows=len(keys), fields_data=fields
+
+
+def _from_columns(fields: Any) -> tuple[list[int], np.ndarray]:
+    keys, vectors = fields[0].scalars.long_data.data, fields[1].vectors
+    return list(keys), np.frombuffer(vectors.binary_vector, "<f4").reshape(-1, vectors.dim)
+
+
+def send_insert(
+    client: Any, collection: str, partition: str, keys: np.ndarray, vectors: np.ndarray, timeout: float
+) -> None:
+    request = milvus_pb2.InsertRequest(
+        collection_name=collection,
+        partition_name=partition,
+        num_rows=len(keys),
+        fields_data=to_columns(keys, vectors),
     )
-
-
-def send_insert(client: Any, request: Any, timeout: float) -> None:
     check_status(client._get_connection()._stub.Insert(request, timeout=timeout).status)
+
+
+def send_get(
+    client: Any, collection: str, partition: str, keys: list[int], timeout: float
+) -> dict[int, np.ndarray]:
+    request = milvus_pb2.QueryRequest(
+        collection_name=collection,
+        partition_names=[partition],
+        query_params=[common_pb2.KeyValuePair(key=FLUSHED_ONLY, value=json.dumps(keys))],
+    )
+    reply = client._get_connection()._stub.Query(request, timeout=timeout)
+    check_status(reply.status)
+    return dict(zip(*_from_columns(reply.fields_data), strict=True))
 
 
 def is_columnar(request: Any) -> bool:
@@ -33,18 +59,18 @@ def is_columnar(request: Any) -> bool:
 
 
 def insert_columns(collection: Any, request: Any) -> None:
-    """What `Collection.insert` does, for a request made by `insert_request`."""
+    """What `Collection.insert` does, for a request from `send_insert`."""
     from milvus_lite.engine.operation import InsertOp
 
     partition, count = request.partition_name, request.num_rows
     if not collection.has_partition(partition):
         raise KeyError(f"no partition {partition}")
-    keys, vectors = request.fields_data[0].scalars.long_data.data, request.fields_data[1].vectors
+    keys, vectors = _from_columns(request.fields_data)
     columns = [
         np.arange(collection._next_seq, collection._next_seq + count, dtype=np.uint64),
         [partition] * count,
-        list(keys),
-        pa.FixedSizeListArray.from_arrays(np.frombuffer(vectors.binary_vector, "<f4"), vectors.dim),
+        keys,
+        pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
     ]
     batch = pa.record_batch(columns, schema=collection._wal_data_schema)
     collection._next_seq += count
