@@ -1,5 +1,7 @@
 """The `cbir` command. Exit codes: 0 for success, 1 for a failure, 2 for wrong usage."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -33,6 +35,9 @@ for _command in (
 
 
 def main() -> None:
+    # Imports make a million lasting objects. Searching them for cycles would take a fifth of a cold search.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as for Ctrl-C
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

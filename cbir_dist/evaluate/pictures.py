@@ -1,14 +1,11 @@
 """Reading a set's pictures, on all cores."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
 import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from cbir_dist.errors import ImageError, ReadError
 from cbir_dist.evaluate.datasets import Dataset
@@ -16,9 +13,9 @@ from cbir_dist.images.decode import decode
 from cbir_dist.images.read import read_bytes
 from cbir_dist.progress import Progress
 from cbir_dist.text import counted
+from cbir_dist.threads import in_threads
 
 T = TypeVar("T")
-_MOST_THREADS = 8  # Each may hold a whole picture.
 
 
 def pixels(path: str, side: int) -> np.ndarray:
@@ -28,10 +25,9 @@ def pixels(path: str, side: int) -> np.ndarray:
 def for_each(action: Callable[[str], T], paths: Sequence[str], stage: str, progress: Progress) -> Iterator[T]:
     progress.start(stage, len(paths))
     cv2.setNumThreads(1)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool, threadpool_limits(1):
-        for result in pool.map(action, paths):
-            progress.advance(1)
-            yield result
+    for result in in_threads(action, paths):
+        progress.advance(1)
+        yield result
 
 
 def readable(dataset: Dataset, progress: Progress) -> Dataset:

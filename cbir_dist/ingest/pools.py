@@ -6,8 +6,9 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+from cbir_dist.child import ChildWorker, WorkerDiedError
 from cbir_dist.errors import ClusterError
-from cbir_dist.ingest.child import ChildWorker, WorkerDiedError
+from cbir_dist.ingest import encoder
 from cbir_dist.runtime import callers_ray, cores, ray_session
 from cbir_dist.settings import Settings
 
@@ -49,7 +50,7 @@ class ChildPool:
         return self._size
 
     def spawn(self) -> Worker:
-        return ChildWorker(self._timeout)
+        return ChildWorker(encoder.Encoder, self._timeout)
 
     def share(self, value: Any) -> Any:
         return value
@@ -90,8 +91,6 @@ class RayPool:
 
 def _encoder_class() -> type:
     from importlib.metadata import version
-
-    from cbir_dist.ingest import encoder
 
     ours = version("cbir-dist")
 

@@ -14,8 +14,9 @@ from cbir_dist.queries import Options
 from cbir_dist.results import Point
 from cbir_dist.search.geometry import CHANCE_EVIDENCE, Match, match
 from cbir_dist.search.scores import merits, to_scores
+from cbir_dist.threads import in_threads
 
-_BATCH = 128  # Bounds the memory that queries take.
+_BATCH = 16  # Queries that share their matrix products. Threads take a batch each.
 _SHORTLIST = 100  # Nearest in the space searched. These are re-ranked.
 _CHECKED = 40  # Of those, the first that get the geometric check.
 _BY_SHAPE = 20  # Nearest in the colour-free space. All are checked.
@@ -30,7 +31,7 @@ _WINDOW_SIDE = 0.6
 
 
 class Shelf(Protocol):
-    """The pictures that are searched."""
+    """The pictures that are searched. Threads share it."""
 
     def nearest(self, space: str, vectors: np.ndarray, k: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each row, the ids and cosines of the min(k, size) nearest pictures, best first."""
@@ -77,8 +78,10 @@ def rank(
     model: Model, shelf: Shelf, queries: Sequence[np.ndarray | Encoding], options: Options
 ) -> list[list[Ranked]]:
     """The best `options.k` hits for each RGB working image or stored encoding."""
-    batches = (queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH))
-    return [hits for batch in batches for hits in _rank_batch(model, shelf, batch, options)]
+    size = min(_BATCH, len(queries) // 4 + 1)
+    batches = (queries[start : start + size] for start in range(0, len(queries), size))
+    ranked = in_threads(lambda batch: _rank_batch(model, shelf, batch, options), batches)
+    return [hits for batch in ranked for hits in batch]
 
 
 def _rank_batch(

@@ -3,10 +3,12 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from cbir_dist.errors import ImageError, NotFoundError, ReadError, UsageError
 from cbir_dist.features.encoding import Encoding
@@ -20,6 +22,7 @@ from cbir_dist.search.ranking import Ranked, rank
 from cbir_dist.search.shelf import IndexShelf
 from cbir_dist.search.view import View
 from cbir_dist.storage.entries import Entries, StoredFile
+from cbir_dist.threads import in_threads
 
 _WHOLE = ((0.0, 0.0), (1.0, 0.0), (1.0, 1.0), (0.0, 1.0))
 
@@ -43,7 +46,9 @@ def answer(view: View, queries: Sequence[Query], options: Options, *, milvus: bo
         raise NotFoundError(f"No source has the id {folder}: `cbir status` lists them.")
     shelf = IndexShelf(view, folder, exact=options.exact, k=options.k, milvus=milvus)
     palettes = {n: query for n, query in enumerate(queries) if isinstance(query, Palette)}
-    probes = {n: _probe(view, shelf, query, options) for n, query in enumerate(queries) if n not in palettes}
+    others = [n for n in range(len(queries)) if n not in palettes]
+    side = view.model.recipe.side if others else 0  # a search by colour loads no model
+    probes = dict(in_threads(lambda n: (n, _probe(view, shelf, queries[n], side, options)), others))
     hits: dict[int, tuple[Hit, ...]] = {}
     if palettes:
         hits |= zip(palettes, _by_palette(shelf, list(palettes.values()), options), strict=True)
@@ -69,23 +74,28 @@ def _by_palette(shelf: IndexShelf, palettes: list[Palette], options: Options) ->
     ]
 
 
-def _probe(view: View, shelf: IndexShelf, query: Any, options: Options) -> _Probe:
+def _probe(view: View, shelf: IndexShelf, query: Any, side: int, options: Options) -> _Probe:
     path = span = None
     if isinstance(query, Indexed):
-        file = Entries(view.catalog, view.generation).by_id(query.id)
-        path, span = file.entry.path, file.span
-        if options.region is None:
-            twin = file.picture if shelf.entries.live(np.array([file.picture]))[0] else None
-            return _Probe(view.features.encoding(file.picture), twin, path)
+        with shelf.lock:
+            file = Entries(view.catalog, view.generation).by_id(query.id)
+            path, span = file.entry.path, file.span
+            if options.region is None:
+                twin = file.picture if shelf.entries.live(np.array([file.picture]))[0] else None
+                return _Probe(view.features.encoding(file.picture), twin, path)
     elif isinstance(query, str | os.PathLike):
         path = canonical(query)
     try:
         image = query if path is None else read_bytes(path, span)
-        rgb = to_picture(image, view.model.recipe.side, options.region).rgb
+        # A PIL image loads itself on first use, and a batch may hold the same one twice.
+        with shelf.lock if isinstance(image, Image.Image) else nullcontext():
+            rgb = to_picture(image, side, options.region).rgb
     except (ImageError, ReadError) as error:
         raise error if path is None else type(error)(f"Cannot search with {path}: {error}") from None
     if options.region is None and isinstance(image, bytes):
-        return _Probe(rgb, shelf.entries.with_hash(hashlib.sha256(image).digest()), path)
+        digest = hashlib.sha256(image).digest()
+        with shelf.lock:
+            return _Probe(rgb, shelf.entries.with_hash(digest), path)
     return _Probe(rgb)
 
 

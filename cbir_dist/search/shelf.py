@@ -1,5 +1,6 @@
 """Nearest neighbours: from the nearest clusters in Milvus, and from the catalog for what Milvus lacks."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -23,6 +24,8 @@ class IndexShelf:
     def __init__(self, view: View, source: int | None, *, exact: bool, k: int, milvus: bool = True) -> None:
         self.entries = Entries(view.catalog, view.generation, source)
         self.clusters_searched = self.rows_searched = 0
+        self.lock = threading.Lock()
+        """Held by the thread that is reading the catalog."""
         self._view = view
         self._source = source
         self._exact = exact
@@ -30,12 +33,18 @@ class IndexShelf:
         self._milvus = milvus
 
     def vectors(self, space: str, ids: Sequence[int]) -> np.ndarray:
-        return self._view.features.vectors(space, ids)
+        with self.lock:
+            return self._view.features.vectors(space, ids)
 
     def keypoints(self, ids: Sequence[int]) -> list[bytes]:
-        return self._view.features.keypoints(ids)
+        with self.lock:
+            return self._view.features.keypoints(ids)
 
     def nearest(self, space: str, vectors: np.ndarray, k: int) -> list[Neighbours]:
+        with self.lock:
+            return self._nearest(space, vectors, k)
+
+    def _nearest(self, space: str, vectors: np.ndarray, k: int) -> list[Neighbours]:
         view, source = self._view, self._source
         vectors = np.asarray(vectors, np.float32)
         sparsity = 1.0

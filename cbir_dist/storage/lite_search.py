@@ -39,7 +39,7 @@ class FlushedRows:
             live = np.concatenate(masks)
             scores = np.concatenate([vectors @ queries.T for some in blocks for vectors in some])
             best.add(np.concatenate(keys)[live], scores[live].T)
-            held += np.count_nonzero(live)
+            held += int(live.sum())
         if held < expected:
             raise LookupError(f"the partitions hold {held:,} of {expected:,} rows")
         return best.result()

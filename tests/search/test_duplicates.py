@@ -9,13 +9,14 @@ import sqlite3
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image, ImageOps
 
 from cbir_dist import Index
 from cbir_dist.errors import NotFoundError, SourceError, UsageError
 from cbir_dist.progress import Progress
-from cbir_dist.search.duplicates import collection, gallery, neighbours
+from cbir_dist.search.duplicates import collection, gallery, neighbours, rehearsal, specimens
 from cbir_dist.storage.layout import Layout
 from tests.commands import cbir, cbir_json
 from tests.pictures import jpeg, picture, write_pictures
@@ -95,6 +96,24 @@ def test_each_member_says_how_it_differs_from_the_best(groups):
         "mirror.jpg": ("mirrored",),
         "framed.jpg": ("bordered",),
     }
+
+
+@pytest.mark.parametrize("fate", ["work", "die"])
+def test_child_processes_take_over_the_checks_and_change_no_result(folder, groups, monkeypatch, fate):
+    read, plain = [], specimens.Specimens._read
+    monkeypatch.setattr(specimens.Specimens, "_read", lambda *args: read.append(args) or plain(*args))
+    monkeypatch.setattr(rehearsal, "PICTURES_PER_CHILD", 10)
+    monkeypatch.setattr(rehearsal, "cores", lambda: 2)
+
+    class Killer(Progress):
+        def start(self, stage, total=None):
+            for child in psutil.Process().children() if fate == "die" else ():
+                if "cbir_dist.child" in child.cmdline():
+                    child.kill()
+
+    with Index(folder, progress=Killer()) as index:
+        assert index.duplicates() == groups
+        assert (len(read) >= index.status().images - 5) == (fate == "die")
 
 
 def test_a_link_is_no_duplicate(groups):

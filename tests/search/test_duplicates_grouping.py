@@ -6,7 +6,7 @@ import pytest
 from cbir_dist.features.arrays import unit
 from cbir_dist.search.duplicates import neighbours
 from cbir_dist.search.duplicates.compare import Likeness
-from cbir_dist.search.duplicates.grouping import Graph, stars
+from cbir_dist.search.duplicates.grouping import Graph, Groups
 from cbir_dist.search.duplicates.neighbours import Nearest, Rows
 from cbir_dist.storage.tree import ClusterTree
 
@@ -65,8 +65,8 @@ def grouped(size, edges, alike, merit=lambda node: -node):
         checked.append((a, b))
         return Likeness(("copy",), merit(b) > merit(a)) if alike(a, b) else None
 
-    found = stars(range(size), Graph(size, np.array(edges).T), compare)
-    return [[star.best, *sorted(star.others)] for star in found], len(checked)
+    (groups := Groups(Graph(size, np.array(edges).T))).grow_from(range(size), compare)
+    return [[star.best, *sorted(star.others)] for star in groups.found], len(checked)
 
 
 def test_a_chain_does_not_join_its_ends():

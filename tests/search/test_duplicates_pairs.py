@@ -17,7 +17,7 @@ from cbir_dist.features.recipe import load_recipe
 from cbir_dist.images.decode import decode
 from cbir_dist.search.duplicates.alignment import WHOLE_FRAMES, by_sketches
 from cbir_dist.search.duplicates.compare import same_photo
-from cbir_dist.search.duplicates.grouping import Graph, stars
+from cbir_dist.search.duplicates.grouping import Graph, Groups
 from cbir_dist.search.duplicates.scenes import same_scene
 from cbir_dist.search.duplicates.specimens import Specimen
 from tests.pictures import picture
@@ -173,7 +173,9 @@ def test_slides_of_one_template_are_not_copies():
 def groups_of(*images):
     pictures = [stored(image) for image in images]
     graph = Graph(len(images), np.array(np.triu_indices(len(images), 1)))
-    found = stars(range(len(images)), graph, lambda a, b: same_photo(pictures[a], pictures[b]))
+    groups = Groups(graph)
+    groups.grow_from(range(len(images)), lambda a, b: same_photo(pictures[a], pictures[b]))
+    found = groups.found
     return [[star.best, *sorted(star.others)] for star in found]
 
 

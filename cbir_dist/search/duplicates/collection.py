@@ -1,12 +1,12 @@
 """The indexed pictures, numbered from 0 with those first that are likeliest to be a best copy."""
 
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
 from cbir_dist.progress import Progress
 from cbir_dist.search.duplicates.neighbours import ROWS, Nearest, Rows
-from cbir_dist.search.duplicates.specimens import Specimen
+from cbir_dist.search.duplicates.specimens import Specimens
 from cbir_dist.search.view import View
 
 NEIGHBOURS = 6
@@ -27,11 +27,11 @@ class Collection:
             "CROSS JOIN pictures p ON p.id = f.picture GROUP BY f.picture "
             "ORDER BY width * height DESC, max(f.size) DESC, hash"
         )
-        self._table: np.ndarray = np.fromiter(rows, np.dtype((np.int64, 5)))
-        self.pictures, self.files = self._table[:, 0], self._table[:, 4]
+        self.table: np.ndarray = np.fromiter(rows, np.dtype((np.int64, 5)))
+        self.pictures, self.files = self.table[:, 0], self.table[:, 4]
         self._by_id = np.argsort(self.pictures)
         self._homes: dict[str, np.ndarray] = {}
-        self.specimen = lru_cache(512)(self._specimen)
+        self.specimen = Specimens(view.catalog, view.generation, self.table).get
 
     def __len__(self) -> int:
         return len(self.pictures)
@@ -39,16 +39,6 @@ class Collection:
     def numbers(self, pictures: np.ndarray) -> np.ndarray:
         """The number of each picture id, which must be in the collection."""
         return self._by_id[np.searchsorted(self.pictures, pictures, sorter=self._by_id)]
-
-    def _specimen(self, number: int) -> Specimen:
-        picture, width, height, size, _ = self._table[number].tolist()
-        generation = self.view.generation
-        blobs = self.view.catalog.run(
-            f"SELECT keypoints, thumbnail, colors FROM {generation.details} d, {generation.encoded} e "
-            "WHERE d.picture = ?1 AND e.picture = ?1",
-            picture,
-        ).fetchone()
-        return Specimen(width, height, size, *blobs)
 
     def vectors(self, space: str, numbers: np.ndarray) -> np.ndarray:
         return self.view.features.vectors(space, self.pictures[numbers])

@@ -35,29 +35,39 @@ class Graph:
         return self._targets[self._starts[node] : self._starts[node + 1]].tolist()
 
 
-def stars(seeds: Iterable[int], graph: Graph, compare: Compare) -> list[Star]:
-    """Grow a group from each seed in turn. Seeds that are likely to be the best should come first."""
-    found: list[Star] = []
-    taken: set[int] = set()
-    alone: set[int] = set()
-    spread: set[int] = set()
+class Groups:
+    """The groups found so far."""
 
-    def further(node: int) -> list[int]:
+    def __init__(self, graph: Graph) -> None:
+        self.found: list[Star] = []
+        self.settled: list[tuple[list[int], bool]] = []
+        """The arguments of each call of `settle`."""
+        self._graph = graph
+        self._taken: set[int] = set()
+        self._alone: set[int] = set()
+        self._spread: set[int] = set()
+
+    def grow_from(self, seeds: Iterable[int], compare: Compare) -> None:
+        """Grow a group from each seed in turn. Seeds that are likely to be the best should come first."""
+        for seed in seeds:
+            # A seed can fall out of its group when a better picture comes, and then starts again.
+            while seed not in self._taken and seed not in self._alone:
+                # Those that stayed alone have been compared with all their neighbours.
+                candidates = [node for node in self._graph[seed] if node not in self._alone]
+                star = grow(seed, candidates, compare, self._further, self._taken.__contains__)
+                if star.others:
+                    self.found.append(star)
+                self.settle([star.best, *star.others], star == Star(seed))
+
+    def settle(self, nodes: list[int], alone: bool) -> None:
+        (self._alone if alone else self._taken).update(nodes)
+        self.settled.append((nodes, alone))
+
+    def _further(self, node: int) -> list[int]:
         """Once only, or a picture that keeps changing groups would keep bringing its neighbours."""
-        first = node not in spread
-        spread.add(node)
-        return graph[node] if first else []
-
-    for seed in seeds:
-        # A seed can fall out of its group when a better picture comes, and then starts again.
-        while seed not in taken and seed not in alone:
-            # Those that stayed alone have been compared with all their neighbours.
-            candidates = [node for node in graph[seed] if node not in alone]
-            star = grow(seed, candidates, compare, further, taken.__contains__)
-            if star.others:
-                found.append(star)
-            (alone if star == Star(seed) else taken).update([star.best], star.others)
-    return found
+        first = node not in self._spread
+        self._spread.add(node)
+        return self._graph[node] if first else []
 
 
 def grow(

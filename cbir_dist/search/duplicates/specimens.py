@@ -1,7 +1,7 @@
 """A picture as the search for duplicates sees it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from cbir_dist.features.codes import StoredKeypoints, unpack_keypoints
 from cbir_dist.features.encoding import unpack_thumbnail
 from cbir_dist.features.palette import unpack_colors
+from cbir_dist.storage.catalog import Catalog
+from cbir_dist.storage.generations import Generation
 
 _GREY = 6  # The most by which the channels of a grey may differ.
 
@@ -60,3 +62,20 @@ class Specimen:
     def is_page(self) -> bool:
         """Mostly of one colour, with strong marks on it: a document, a screenshot or a drawing."""
         return bool(self._colors[1].max() >= 0.6 and np.ptp(self._colors[0].mean(1)) >= 40)
+
+
+class Specimens:
+    """Reads them from the catalog. `table` has a row for each: picture id, width, height and bytes first."""
+
+    def __init__(self, catalog: Catalog, generation: Generation, table: np.ndarray) -> None:
+        self._catalog, self._generation, self._table = catalog, generation, table
+        self.get = lru_cache(512)(self._read)
+
+    def _read(self, number: int) -> Specimen:
+        picture, width, height, size = self._table[number, :4].tolist()
+        blobs = self._catalog.run(
+            f"SELECT keypoints, thumbnail, colors FROM {self._generation.details} d, "
+            f"{self._generation.encoded} e WHERE d.picture = ?1 AND e.picture = ?1",
+            picture,
+        ).fetchone()
+        return Specimen(width, height, size, *blobs)

@@ -1,6 +1,5 @@
 """The groups within an index."""
 
-from collections.abc import Callable, Iterator
 from itertools import chain, product
 
 import numpy as np
@@ -8,11 +7,11 @@ import numpy as np
 from cbir_dist.queries import Level
 from cbir_dist.results import DuplicateGroup
 from cbir_dist.search.duplicates.collection import NEIGHBOURS, SECOND_LOOK, Collection
-from cbir_dist.search.duplicates.compare import Likeness, same_photo
-from cbir_dist.search.duplicates.grouping import Compare, Graph, Star, stars
+from cbir_dist.search.duplicates.compare import same_photo
+from cbir_dist.search.duplicates.grouping import Graph, Star
 from cbir_dist.search.duplicates.members import copies, distinct_files
+from cbir_dist.search.duplicates.rehearsal import Checker, Verdicts
 from cbir_dist.search.duplicates.scenes import same_scene
-from cbir_dist.search.duplicates.specimens import Specimen
 
 _MOST_ROUNDS = 5
 _BATCH = 32_768  # Queries in memory at a time.
@@ -20,9 +19,10 @@ _BATCH = 32_768  # Queries in memory at a time.
 
 def groups_within(collection: Collection, level: Level) -> list[DuplicateGroup]:
     """Those that would free the most space come first."""
-    found = _photos(collection)
-    if level == "scene":
-        found = _scenes(collection, found)
+    with Checker(collection) as checker:
+        found = _photos(collection, checker)
+        if level == "scene":
+            found = _scenes(collection, checker, found)
     grouped = _members(found)
     found += [
         Star(number) for number in np.flatnonzero(collection.files > 1).tolist() if number not in grouped
@@ -35,15 +35,15 @@ def groups_within(collection: Collection, level: Level) -> list[DuplicateGroup]:
     return sorted(groups, key=lambda group: (-group.reclaimable_bytes, group.members[0].path))
 
 
-def _photos(collection: Collection) -> list[Star]:
+def _photos(collection: Collection, checker: Checker) -> list[Star]:
     everything = np.arange(len(collection))
     nearest = _candidates(collection, everything, everything)
     graph = Graph(len(collection), _edges(everything, nearest))
-    found = stars(_counted(collection, "Comparing", everything), graph, _by_number(collection, same_photo))
+    found = checker.stars("Comparing", everything, graph, same_photo)
     edges = _second_look(collection, _homes(collection, found), nearest)
     for _ in range(_MOST_ROUNDS):
         crowds = {star.best for star in found if len(star.others) >= NEIGHBOURS}
-        found = _regrouped(collection, found, edges)
+        found = _regrouped(collection, checker, found, edges)
         # A group that has taken in one crowd of copies may find another.
         grown = np.array([star.best for star in found if not crowds.isdisjoint(star.others)])
         if not len(grown):
@@ -67,27 +67,26 @@ def _second_look(collection: Collection, homes: np.ndarray, nearest: np.ndarray)
     return np.hstack(edges)
 
 
-def _regrouped(collection: Collection, found: list[Star], edges: np.ndarray) -> list[Star]:
+def _regrouped(collection: Collection, checker: Checker, found: list[Star], edges: np.ndarray) -> list[Star]:
     """The groups after their best pictures have met new candidates. What is known is not checked again."""
-    known = {(star.best, node): likeness for star in found for node, likeness in star.others.items()}
+    known: Verdicts = {
+        (star.best, node): likeness for star in found for node, likeness in star.others.items()
+    }
     graph = Graph(len(collection), np.hstack([edges, _as_edges(list(known))]))
-    compare = _by_number(collection, same_photo)
-    seeds = _counted(collection, "Comparing again", _leaders(collection, found))
-    regrouped = stars(seeds, graph, lambda a, b: known.get((a, b)) or compare(a, b))
+    regrouped = checker.stars("Comparing again", _leaders(collection, found), graph, same_photo, known)
     # Members that do not match their group's new best may still be copies of each other.
     placed = _members(regrouped)
     left = [sorted({star.best, *star.others} - placed) for star in found]
     pairs = [pair for nodes in left for step in (1, 2, 3) for pair in zip(nodes, nodes[step:], strict=False)]
-    return regrouped + stars(chain(*left), Graph(len(collection), _as_edges(pairs)), compare)
+    seeds, graph = np.fromiter(chain(*left), np.int64), Graph(len(collection), _as_edges(pairs))
+    return regrouped + checker.stars("Comparing the rest", seeds, graph, same_photo)
 
 
-def _scenes(collection: Collection, photos: list[Star]) -> list[Star]:
+def _scenes(collection: Collection, checker: Checker, photos: list[Star]) -> list[Star]:
     """Each photo takes part through its best copy, and brings the other copies along."""
     leaders = _leaders(collection, photos)
     graph = Graph(len(collection), _edges(leaders, _candidates(collection, leaders, leaders)))
-    scenes = stars(
-        _counted(collection, "Comparing scenes", leaders), graph, _by_number(collection, same_scene)
-    )
+    scenes = checker.stars("Comparing scenes", leaders, graph, same_scene)
     rest = {star.best: star for star in photos}
     for scene in scenes:
         for shot, likeness in list(scene.others.items()):
@@ -135,14 +134,3 @@ def _homes(collection: Collection, found: list[Star]) -> np.ndarray:
 
 def _leaders(collection: Collection, found: list[Star]) -> np.ndarray:
     return np.unique(_homes(collection, found))
-
-
-def _by_number(collection: Collection, compare: Callable[[Specimen, Specimen], Likeness | None]) -> Compare:
-    return lambda a, b: compare(collection.specimen(a), collection.specimen(b))
-
-
-def _counted(collection: Collection, stage: str, numbers: np.ndarray) -> Iterator[int]:
-    collection.progress.start(stage, len(numbers))
-    for number in numbers.tolist():
-        yield number
-        collection.progress.advance(1)

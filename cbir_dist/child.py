@@ -1,4 +1,4 @@
-"""An encoder in a child process, for small jobs: it starts far sooner than Ray, and contains a crash."""
+"""An object in a child process: it starts far sooner than Ray, and contains a crash."""
 
 import os
 import socket
@@ -21,11 +21,12 @@ class WorkerDiedError(Exception):
 class ChildWorker:
     """Not `multiprocessing`, which would run the caller's main script again in the child."""
 
-    def __init__(self, file_timeout: float) -> None:
+    def __init__(self, kind: type, *args: Any) -> None:
+        """The child makes `kind(*args)`."""
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(file_timeout)],
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -37,6 +38,7 @@ class ChildWorker:
             )
         self._pipe = Connection(ours.detach())
         self._calls = ThreadPoolExecutor(1)
+        self._calls.submit(self._pipe.send, (kind, args))
 
     def call(self, method: str, *args: Any) -> Future[Any]:
         return self._calls.submit(self._exchange, method, args)
@@ -46,7 +48,7 @@ class ChildWorker:
             self._pipe.send((method, args))
             answer = self._pipe.recv()
         except (OSError, EOFError) as error:
-            raise WorkerDiedError("The encoder's process ended.") from error
+            raise WorkerDiedError("The child process ended.") from error
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -63,19 +65,18 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def _serve(pipe: Connection, file_timeout: float) -> None:
+def _serve(pipe: Connection) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    from cbir_dist.ingest.encoder import Encoder
-
-    encoder = Encoder(file_timeout)
+    kind, args = pipe.recv()
+    target = kind(*args)
     while True:
         method, args = pipe.recv()
         try:
-            answer = getattr(encoder, method)(*args)
+            answer = getattr(target, method)(*args)
         except Exception as error:
             answer = RuntimeError(f"{type(error).__name__}: {error}")
         pipe.send(answer)
 
 
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])), float(sys.argv[2]))
+    _serve(Connection(int(sys.argv[1])))
