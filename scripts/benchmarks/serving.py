@@ -130,7 +130,7 @@ def endure(server, client, index, paths, queries, requests):
     }
 
 
-def run(data: Path, work: Path, photos: int = 200, duration: float = 6, requests: int = 10_000) -> dict:
+def run(data: Path, work: Path, photos: int = 200, duration: float = 15, requests: int = 10_000) -> dict:
     paths = [path for name in SETS for path in sorted((data / name).glob("*.jpg"))]
     random.Random(0).shuffle(paths)
     queries = [path.read_bytes() for path in paths[:photos]]
@@ -143,7 +143,7 @@ def run(data: Path, work: Path, photos: int = 200, duration: float = 6, requests
             served = one_by_one(client, queries)
             single = load(client, queries, 8, duration)
         with serving(index, 2) as (server, client):
-            client.search_many(queries[:WARM_UP])
+            load(client, queries, 8, 3)  # warms both actors
             return {
                 "images": images,
                 "in_process_ms": statistics.median(direct),

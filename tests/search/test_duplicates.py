@@ -105,10 +105,12 @@ def test_child_processes_take_over_the_checks_and_change_no_result(folder, group
     monkeypatch.setattr(rehearsal, "PICTURES_PER_CHILD", 10)
     monkeypatch.setattr(rehearsal, "cores", lambda: 2)
 
+    others = set(psutil.Process().children())
+
     class Killer(Progress):
         def start(self, stage, total=None):
-            for child in psutil.Process().children() if fate == "die" else ():
-                if "cbir_dist.child" in child.cmdline():
+            if fate == "die" and stage == "Comparing":
+                for child in set(psutil.Process().children()) - others:
                     child.kill()
 
     with Index(folder, progress=Killer()) as index:
