@@ -31,6 +31,14 @@ class LazyLite(MilvusLite):
 
 
 class _LazyCollection(Collection):
+    def create_partition(self, partition_name: str) -> None:
+        """Takes a list, parted by commas: Lite would write its whole manifest again for each."""
+        *others, last = partition_name.split(",")
+        with self._maintenance_lock:
+            for name in others:
+                self._manifest.add_partition(name)
+            super().create_partition(last)
+
     def _refresh_segment_cache(self) -> None:
         known, segments = self._segment_cache, {}
         for partition, names in self._manifest.get_all_data_files().items():

@@ -46,9 +46,11 @@ class VectorStore:
                 schema.add_field("vector", DataType.FLOAT_VECTOR, dim=dimensions)
                 client.create_collection(name, schema=schema, timeout=CALL_SECONDS)
             present = set(client.list_partitions(name, timeout=CALL_SECONDS))
-            for partition in map(_partition, range(clusters)):
-                if partition not in present:
-                    client.create_partition(name, partition, timeout=CALL_SECONDS)
+            lacking = [
+                partition for partition in map(_partition, range(clusters)) if partition not in present
+            ]
+            for names in [",".join(lacking)] if lacking and self.uri is None else lacking:
+                client.create_partition(name, names, timeout=CALL_SECONDS)
             # With no index Lite scans exactly as FLAT does, and keeps no second copy on disk and in memory.
             if self.uri is not None:
                 index = client.prepare_index_params()

@@ -132,7 +132,8 @@ def _centres(vectors: np.ndarray, count: int) -> np.ndarray:
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct vectors than centres is fine
-            kmeans = KMeans(count, init="random", n_init=1, max_iter=4, random_state=0)
+            # With no tolerance it spares a pass over the vectors to scale one.
+            kmeans = KMeans(count, init="random", n_init=1, max_iter=3, tol=0, random_state=0)
             vectors = kmeans.fit(vectors).cluster_centers_
     # Unit length, or the short centres in the middle would draw most of the rows.
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

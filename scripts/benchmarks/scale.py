@@ -49,7 +49,7 @@ def run(data: Path, work: Path) -> dict:
             steady = process.submit(build, folder, sources, recipe).result()
         row = figures | {"recipe": recipe, "images": size}
         if size == 100_000:
-            paths = [path for subfolder in folders[:8] for path in sorted(subfolder.iterdir())]
+            paths = [str(path) for subfolder in folders[:8] for path in sorted(subfolder.iterdir())]
             with workers() as pool:
                 bare = race(pool, Product.learn(recipe, paths), paths)
             row["overhead"] = steady / size / (bare.seconds / bare.images) - 1

@@ -39,7 +39,9 @@ def run(data: Path, work: Path) -> dict:
         view = View.current(catalog, stores, None)
         pictures = view.pictures(None)
         real = view.features.vectors("fusion", pictures)
-        encodings = view.model.encode([pixels(path, view.model.recipe.side) for path in originals(data)[1]])
+        encodings = view.model.encode(
+            [pixels(str(path), view.model.recipe.side) for path in originals(data)[1]]
+        )
         queries = np.stack([encoding.vectors["fusion"] for encoding in encodings])
         stored = [view.features.encoding(picture) for picture in pictures.tolist()]
         result = {
