@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from cbir_dist.errors import CbirError, ImageError, ReadError, TooLargeError, UsageError
+from cbir_dist.errors import CbirError, ImageError, ReadError, UsageError
 from cbir_dist.images import color, formats, heif, raw
 from cbir_dist.images.limits import check_bytes, check_pixels
 from cbir_dist.images.quiet import quiet
@@ -81,10 +81,6 @@ def _decoding() -> Iterator[None]:
             yield
     except CbirError:
         raise
-    except Image.DecompressionBombError:
-        raise TooLargeError(
-            "The picture is over the pixel limit of its decoder: save a smaller copy."
-        ) from None
     except MemoryError:
         raise ReadError("Not enough memory to decode the picture.") from None
     except Exception as error:  # Decoders raise almost anything on damaged input.

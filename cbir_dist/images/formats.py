@@ -39,7 +39,7 @@ def identify(data: bytes) -> str:
 
 
 def load(data: bytes, name: str, view: View) -> Decoded:
-    # The plugin's class, not Image.open, whose process-wide pixel limit is below a phone's 200 megapixels.
+    # The plugin's class, not Image.open, which would load every plugin for a format that is not common.
     plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
     image: ImageFile.ImageFile = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
     check_pixels(*image.size, MAX_COSTLY_PIXELS if name in _COSTLY else MAX_PIXELS)
@@ -47,10 +47,6 @@ def load(data: bytes, name: str, view: View) -> Decoded:
         return reduced_jpeg(image, Frame(image.size, orientation(image)), view)
     if name == "Tiff":
         silence_libtiff()
-        # TIFF checks that same limit again when it allocates, so allocate for it.
-        tags = image.getexif()
-        stored = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
-        image.im = Image.new(image.mode, stored).im
     return loaded(image)
 
 

@@ -1,4 +1,4 @@
-"""Silence for decoders' complaints, without hiding the warnings of the rest of the program.
+"""Decoding without Pillow's complaints and pixel limit, while the rest of the program keeps both.
 
 `warnings.catch_warnings` would do, but it is not safe with threads, and a server decodes in several.
 """
@@ -10,8 +10,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import Any
 
 from PIL import Image
+
+from cbir_dist.images.limits import check_pixels
 
 _decoding = ContextVar("decoding", default=False)
 
@@ -26,6 +29,17 @@ class _MatchesWhileDecoding(type):
 
 class _DecoderWarning(Warning, metaclass=_MatchesWhileDecoding):
     """As a filter's category, matches every warning raised inside `quiet`, and no other."""
+
+
+def _check_size(size: tuple[int, int], **options: Any) -> None:
+    """Pillow's limit is process-wide, and below a phone's 200 megapixels. Inside `quiet`, ours holds."""
+    if _decoding.get():
+        check_pixels(*size)
+    else:
+        _pillows_check(size, **options)
+
+
+_pillows_check, Image._decompression_bomb_check = Image._decompression_bomb_check, _check_size
 
 
 @functools.cache

@@ -78,7 +78,7 @@ def rank(
     model: Model, shelf: Shelf, queries: Sequence[np.ndarray | Encoding], options: Options
 ) -> list[list[Ranked]]:
     """The best `options.k` hits for each RGB working image or stored encoding."""
-    size = min(_BATCH, len(queries) // 4 + 1)
+    size = min(_BATCH, max(len(queries) // 4, 4))
     batches = (queries[start : start + size] for start in range(0, len(queries), size))
     ranked = in_threads(lambda batch: _rank_batch(model, shelf, batch, options), batches)
     return [hits for batch in ranked for hits in batch]

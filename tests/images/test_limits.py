@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -52,7 +53,8 @@ def test_pillows_own_limit_neither_applies_nor_is_changed(monkeypatch):
     array = np.zeros((100, 100, 3), np.uint8)
     for data in (tiff(array), tiff(array, compression="zlib"), saved(array, "PNG"), saved(array, "JPEG")):
         assert decode(data, 20).width == 100
-    assert Image.MAX_IMAGE_PIXELS == 1000
+        with pytest.raises(Image.DecompressionBombError):
+            Image.open(io.BytesIO(data))
 
 
 @pytest.mark.parametrize(
