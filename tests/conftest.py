@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -7,6 +8,12 @@ from cbir_dist import Index
 from tests.pictures import write_pictures
 
 SEEDS = [kind * 1000 + number for kind in range(4) for number in range(12)]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _commands_hear_ctrl_c():
+    """A shell's background job ignores SIGINT, and so would every command that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

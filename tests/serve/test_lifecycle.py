@@ -107,6 +107,10 @@ def test_no_process_outlives_a_signal(served, number, children):
             assert process.stdout.readline()
         family = eventually(lambda: len(found := process.children(True)) >= (children or 1) and found)
         process.send_signal(number)
-        process.wait(60)
+        try:
+            process.wait(60)
+        finally:
+            if alive(process):  # or leaving the block would wait for good
+                process.kill()
         eventually(lambda: not any(map(alive, family)), 30)
         assert b"Traceback" not in process.stderr.read()
