@@ -22,16 +22,36 @@ _MOST = 0.3  # unless it holds this share of the keypoints.
 class Match:
     """How a first picture lies on a second. Places are fractions, 0 to 1, of width and height."""
 
-    inliers: int
-    """Pairs of keypoints that look alike and agree on one transform."""
     evidence: float
     """The inliers, each weighted from 0 to 1 by how distinctive it is."""
-    mirrored: bool
-    transform: np.ndarray
-    """(3, 3), affine: takes (x, y, 1) in the first picture to the second, mirroring included."""
-    first: np.ndarray
-    """(inliers, 2): where the inliers are in the first picture."""
-    second: np.ndarray
+    # As `agreeing_pairs` gives them. Most matches are asked for their evidence alone.
+    _pairs: np.ndarray
+    _affine: np.ndarray
+    _extents: tuple[tuple[float, float], tuple[float, float]]
+
+    @property
+    def inliers(self) -> int:
+        """Pairs of keypoints that look alike and agree on one transform."""
+        return self._pairs.shape[1]
+
+    @property
+    def mirrored(self) -> bool:
+        (xx, xy, _), (yx, yy, _), _ = self._affine.tolist()
+        return xx * yy < xy * yx
+
+    @property
+    def transform(self) -> np.ndarray:
+        """(3, 3), affine: takes (x, y, 1) in the first picture to the second, mirroring included."""
+        return self._affine * (*self._extents[0], 1) / np.array([*self._extents[1], 1])[:, None]
+
+    @property
+    def first(self) -> np.ndarray:
+        """(inliers, 2): where the inliers are in the first picture."""
+        return self._pairs[:2].T / self._extents[0]
+
+    @property
+    def second(self) -> np.ndarray:
+        return self._pairs[4:6].T / self._extents[1]
 
     @property
     def verified(self) -> bool:
@@ -49,14 +69,11 @@ def match(first: bytes | StoredKeypoints, second: bytes | StoredKeypoints) -> Ma
     """Compare two stored blobs, as they are and mirrored. Unpack a blob that is used often."""
     a, b = (side if isinstance(side, StoredKeypoints) else unpack_keypoints(side) for side in (first, second))
     pairs, evidence, affine = agreeing_pairs(a, b)
-    transform = affine * (*a.extent, 1) / np.array([*b.extent, 1])[:, None]
-    mirrored = affine[0, 0] * affine[1, 1] < affine[0, 1] * affine[1, 0]
-    here, there = a.points[:2, pairs[0]].T, b.points[:2, pairs[1]].T
-    if evidence > _STRIP_EVIDENCE and len(here) < _MOST * min(a.points.shape[1], b.points.shape[1]):
+    if evidence > _STRIP_EVIDENCE and pairs.shape[1] < _MOST * min(a.points.shape[1], b.points.shape[1]):
         # A caption, a watermark or a border may be all that two pictures share: a thin strip in both.
-        breadth = max(_breadth(here) / min(a.extent), _breadth(there) / min(b.extent))
+        breadth = max(_breadth(pairs[:2].T) / min(a.extent), _breadth(pairs[4:6].T) / min(b.extent))
         evidence = min(evidence, _STRIP_EVIDENCE * max(breadth / _STRIP, 1) ** 4)
-    return Match(len(here), evidence, bool(mirrored), transform, here / a.extent, there / b.extent)
+    return Match(evidence, pairs, affine, (a.extent, b.extent))
 
 
 def _breadth(points: np.ndarray) -> float:

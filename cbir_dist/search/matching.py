@@ -14,32 +14,22 @@ _SEEDS = 24
 _TURN = 0.5  # How far, in radians, a pair's turn may be from the transform's.
 _ZOOM = 0.5  # The same for the logarithm of its change of scale.
 _TOLERANCE = 0.02  # Of the longest side.
+_IDENTITY = np.eye(3)
 
 
 def agreeing_pairs(a: StoredKeypoints, b: StoredKeypoints) -> tuple[np.ndarray, float, np.ndarray]:
-    """The inliers' numbers in a and b (2, n), their summed weight, and the affine map (3, 3) from a to b."""
-    first, second, distance, rival = mutual_pairs(a.codes, b.codes)
-    size = len(first)
-    weights = _pair_weights(distance, rival)
-    order = np.argsort(-weights, kind="stable")
-    first, second, weights = first[order], second[order], weights[order]
-    pairs = np.empty((9, size))
-    pairs[:4], pairs[4:8], pairs[8] = a.points[:, first], b.points[:, second], weights
-    inliers, affine = np.zeros((2, size), np.bool_), np.eye(3)
+    """The inliers as `_weigh` lays them out, their summed weight, and the affine map (3, 3) from a to b."""
+    found = mutual_pairs(a.codes, b.codes)
+    pairs, inliers, affine = np.empty((9, len(found))), np.zeros((2, len(found)), np.bool_), _IDENTITY.copy()
+    _weigh(found, a.points, b.points, pairs)
     evidence = _consensus(pairs, inliers[0], inliers[1], affine)
-    return np.stack([first, second])[:, inliers[1]], evidence, affine
+    return pairs[:, inliers[1]], evidence, affine
 
 
 def mutual_pairs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Codes that are each other's nearest, mirrored or not: rows of i, j, distance and next best distance."""
-    found, count = np.empty((4, a.shape[1]), np.int32), b.shape[1]
-    size = _pair(a, b, np.empty(count, np.int32), np.full(count, 2**30, np.int32), found) if count else 0
-    return found[:, :size]
-
-
-def _pair_weights(distance: np.ndarray, rival: np.ndarray) -> np.ndarray:
-    """A soft ratio test: 1 for a pair far nearer than the next best, little for a tie."""
-    return np.minimum(0.1 + 2.5 * (rival - distance) / (rival + 4), 1)
+    found, count = np.empty((a.shape[1], 4), np.int32), b.shape[1]
+    return found[: _pair(a, b, np.empty((2, count), np.int32), found) if count else 0]
 
 
 @intrinsic
@@ -54,30 +44,53 @@ def _differ(a: int, b: int) -> int:
 
 
 @kernel
-def _pair(a: np.ndarray, b: np.ndarray, keys: np.ndarray, claims: np.ndarray, found: np.ndarray) -> int:
+def _pair(a: np.ndarray, b: np.ndarray, scratch: np.ndarray, found: np.ndarray) -> int:
     """A key is a distance above a keypoint's number, so that one minimum finds both."""
+    keys, claims = scratch[0], scratch[1]
+    for j in range(len(claims)):
+        claims[j] = 2**30
     for i in range(a.shape[1]):
         a0, a1, a2, a3, a4, a5 = a[0, i], a[1, i], a[2, i], a[3, i], a[4, i], a[5, i]
+        best = rival = np.int32(HALF << 16)
         for j in range(len(keys)):
             even = _differ(a0, b[0, j]) + _differ(a1, b[1, j]) + _differ(a2, b[2, j])
             odd = np.int32(_differ(a3, b[3, j]) + _differ(a4, b[4, j]) + _differ(a5, b[5, j]))
-            keys[j] = np.int32(np.int32(even) + min(odd, np.int32(HALF - odd))) << 16
-        best = rival = np.int32(HALF << 16)
-        for j in range(len(keys)):
-            claims[j] = min(claims[j], np.int32(keys[j] | i))
-            best = min(best, np.int32(keys[j] | j))
-        keys[best & 0xFFFF] = rival
-        for j in range(len(keys)):
-            rival = min(rival, keys[j])
-        found[1, i], found[2, i], found[3, i] = best & 0xFFFF, best >> 16, rival >> 16
+            key = keys[j] = np.int32(np.int32(np.int32(even) + min(odd, np.int32(HALF - odd))) << 16)
+            claims[j] = min(claims[j], np.int32(key | i))
+            best = min(best, np.int32(key | j))
+        if best >> 16 <= _FARTHEST and claims[best & 0xFFFF] & 0xFFFF == i:  # else it cannot become a pair
+            keys[best & 0xFFFF] = rival
+            for j in range(len(keys)):
+                rival = min(rival, keys[j])
+        found[i, 1], found[i, 2], found[i, 3] = best & 0xFFFF, best >> 16, rival >> 16
     size = 0
     for i in range(a.shape[1]):
-        if found[2, i] <= _FARTHEST and claims[found[1, i]] & 0xFFFF == i:
-            found[0, size] = i
-            for row in range(1, 4):
-                found[row, size] = found[row, i]
+        if found[i, 2] <= _FARTHEST and claims[found[i, 1]] & 0xFFFF == i:
+            found[size, 0] = i
+            for column in range(1, 4):
+                found[size, column] = found[i, column]
             size += 1
     return size
+
+
+@kernel
+def _weigh(found: np.ndarray, a: np.ndarray, b: np.ndarray, pairs: np.ndarray) -> None:
+    """A column for each pair, the heaviest first: its point in a, its point in b, and its weight.
+
+    The weight is a soft ratio test: 1 for a pair far nearer than the next best, little for a tie.
+    """
+    weights = pairs[8]
+    for n in range(len(found)):
+        weight = min(0.1 + 2.5 * ((found[n, 3] - found[n, 2]) / (found[n, 3] + 4)), 1.0)
+        i, j, place = found[n, 0], found[n, 1], n
+        while place and weights[place - 1] < weight:
+            weights[place] = weights[place - 1]
+            found[place, 0], found[place, 1] = found[place - 1, 0], found[place - 1, 1]
+            place -= 1
+        weights[place], found[place, 0], found[place, 1] = weight, i, j
+    for row in range(4):
+        for n in range(len(found)):
+            pairs[row, n], pairs[4 + row, n] = a[row, found[n, 0]], b[row, found[n, 1]]
 
 
 @kernel

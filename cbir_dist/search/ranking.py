@@ -71,7 +71,7 @@ class _Search:
         for id, blob in zip(ids, shelf.keypoints(ids), strict=True):
             found = match(own, blob)
             if id not in self.matches or found.evidence * worth > self.matches[id].evidence:
-                self.matches[id] = replace(found, evidence=found.evidence * worth)
+                self.matches[id] = found if worth == 1 else replace(found, evidence=found.evidence * worth)
 
 
 def rank(

@@ -78,4 +78,4 @@ def test_pairing_agrees_with_a_plain_reference():
         if distances[:, j].argmin() == i and distances[i, j] <= matching._FARTHEST
     ]
     assert len(expected) > 100
-    assert matching.mutual_pairs(a, b).T.tolist() == expected
+    assert matching.mutual_pairs(a, b).tolist() == expected
