@@ -10,6 +10,10 @@ from cbir_dist.storage.tree import ClusterTree
 TARGET_RECALL = 0.97  # above the promised 0.95, for sampling error and for queries from outside
 DEPTHS = (10, 100, 1_000)
 MIN_ROWS = 400  # fewer would save no time
+# Where every picture has many near copies, they all lie in its own cluster and the measure says that one
+# will do. A query from outside has no such copies, so these floors hold whatever is measured.
+_LEAST_SHARE = 0.03
+_LEAST_CLUSTERS = 8
 
 Block = tuple[np.ndarray, np.ndarray]
 """Ids (n,) and their unit vectors (n, d)."""
@@ -66,6 +70,7 @@ def calibrate(
     budgets = np.maximum.accumulate(
         [np.quantile(needed[:, :depth][real[:, :depth]], TARGET_RECALL, method="higher") for depth in DEPTHS]
     )
+    budgets = np.maximum(budgets, total * min(max(_LEAST_SHARE, _LEAST_CLUSTERS / tree.clusters), 1))
     budget = max(budgets[0], MIN_ROWS)
     searched = (before <= budget) * sizes[order]
     top = slice(DEPTHS[0])

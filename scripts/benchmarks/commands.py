@@ -7,7 +7,7 @@ from pathlib import Path
 from cbir_dist import Index
 
 from .derived import originals
-from .measure import cbir, earlier, median_ms, seconds, table, watched
+from .measure import cbir, median_ms, seconds, table, watched
 from .serving import serving
 
 _PALETTES = [
@@ -27,7 +27,6 @@ def run(data: Path, work: Path) -> dict:
         "first_search": first,
         "help": median_ms(cbir, ["--help"] * 5) / 1000,
         "evaluate": seconds(cbir, "evaluate", "holidays", data / "holidays811"),
-        "dinov2_forward_ms": earlier(work, "peers")["dinov2_forward_ms"],
         "sizes": [_on(work / f"scale-default-{size}", indexed[::50], strangers) for size in (1_000, 100_000)],
     }
 
@@ -37,12 +36,12 @@ def _on(folder: Path, known: list[Path], strangers: list[Path]) -> dict:
         return median_ms(lambda _: cbir(*args, "--index", folder), range(3))
 
     with Index(folder) as index:
+        index.warm()
         images = index.status().images
         ids = [hit.id for hit in index.search(strangers[0], 100, verify=False)]
         known_bytes, stranger_bytes = ([path.read_bytes() for path in paths] for paths in (known, strangers))
         ms = {
-            "`Index.search`, warm, a photo whose crops are indexed": median_ms(index.search, known_bytes),
-            "`Index.search`, warm, a photo from outside": median_ms(index.search, stranger_bytes),
+            "`Index.search`, warm, from JPEG bytes to verified hits": median_ms(index.search, known_bytes),
             "`Index.search_many`, for each photo": 1000
             * seconds(index.search_many, stranger_bytes)
             / len(strangers),

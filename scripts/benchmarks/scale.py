@@ -64,7 +64,7 @@ def run(data: Path, work: Path) -> dict:
 
 def tables(result: dict) -> str:
     headers = ["recipe", "images", "images a second", "over the bare encoder", "peak memory", "disk an image"]
-    headers += ["warm query, median", "recall@10", "rows searched"]
+    headers += ["query, median", "recall@10", "rows searched"]
     return table(
         headers,
         [

@@ -100,13 +100,12 @@ def _compare(folder: Path, vectors: np.ndarray, queries: np.ndarray) -> dict:
         "size": len(vectors),
         "per_second": len(vectors) / _write(folder / "ours", rows, {"fusion": vectors.shape[1]}),
     }
-    layout, process = Layout(folder / "ours"), psutil.Process()
-    result["kb"], before = layout.size() / len(vectors) / 1000, process.memory_info().rss
+    layout = Layout(folder / "ours")
+    result["kb"] = layout.size() / len(vectors) / 1000
     with closing(Catalog(layout)) as catalog, closing(Stores(layout, Settings())) as stores:
         shelf = IndexShelf(View.current(catalog, stores, None), None, exact=False, k=10)
         result["ours"] = measured(lambda query: (shelf.nearest("fusion", query[None], 10)[0][0] - 1).tolist())
         result["rows"] = shelf.rows_searched / (2 * len(queries) + 1) / len(vectors)
-        result["rss_gb"] = (process.memory_info().rss - before) / 1e9
         exact = IndexShelf(View.current(catalog, stores, None), None, exact=True, k=10)
         result["exact"] = measured(
             lambda query: (exact.nearest("fusion", query[None], 10)[0][0] - 1).tolist(), _PEER_QUERIES

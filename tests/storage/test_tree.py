@@ -69,3 +69,14 @@ def test_calibrated_pruning_keeps_its_recall_for_fresh_queries(depth):
     assert recall >= 0.95
     assert recall == pytest.approx(measured.recall, abs=0.02)
     assert np.mean([sizes[own].sum() for own in chosen]) < len(rows) / 2
+
+
+def test_near_copies_of_every_row_do_not_shrink_the_search_for_a_stranger():
+    rng, originals = np.random.default_rng(0), clumps(400, 4)
+    rows = unit(originals[rng.integers(400, size=40_000)] + rng.normal(0, 0.01, (40_000, 24)))
+    tree = ClusterTree.fit(rows[400:10_000], cluster_count(len(rows)))
+    clusters = tree.assign(rows)
+    sizes, ids = np.bincount(clusters, minlength=tree.clusters), np.arange(len(rows))
+    measured = calibrate(tree, sizes, (ids[:400], rows[:400]), [((ids, rows), clusters)])
+    chosen = choose_clusters(tree, sizes, measured.shares, clumps(50, 5), 10, 10)
+    assert min(sizes[own].sum() for own in chosen) >= 8 * sizes.mean()
