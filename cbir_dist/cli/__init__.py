@@ -35,7 +35,7 @@ for _command in (
 
 
 def main() -> None:
-    # Imports make a million lasting objects. Searching them for cycles would take a fifth of a cold search.
+    # Imports make many lasting objects. Searching them for cycles would take a fifth of a cold search.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as for Ctrl-C
