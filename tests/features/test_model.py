@@ -26,7 +26,8 @@ def assert_same(first, second):
     for a, b in zip(first, second, strict=True):
         assert (a.keypoints, a.thumbnail, a.colors) == (b.keypoints, b.thumbnail, b.colors)
         for space in a.vectors:
-            np.testing.assert_allclose(a.vectors[space], b.vectors[space], atol=1e-5)
+            # No score can move by more than this distance, which is that of the catalog's float16 rounding.
+            assert np.linalg.norm(a.vectors[space] - b.vectors[space]) < 2e-4
 
 
 @pytest.mark.parametrize("recipe", ["default", "fast", "lcf", "hsv-bow"])
