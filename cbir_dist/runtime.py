@@ -35,8 +35,6 @@ _LOCAL_SETTINGS = {
     "RAY_memory_monitor_refresh_ms": "0",  # or Ray kills our workers when other programs fill the memory
     "RAY_worker_niceness": "0",  # they keep the command's priority; at Ray's 15 a busy machine starves them
 }
-# PR_SET_PDEATHSIG is 1, and lasts through exec.
-_DIE_WITH_PARENT = "import ctypes,os,sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 def cores() -> int:
@@ -156,7 +154,7 @@ def _connect(undo: ExitStack, address: str | None, cpus: int | None) -> None:
 
 def _prepare_local(undo: ExitStack, cpus: int | None) -> dict[str, Any]:
     """Returns the arguments for `ray.init`."""
-    from ray._private import ray_constants, services, utils
+    from ray._private import ray_constants, utils
     from ray._private.node import Node
 
     undo.callback(_reread_token)
@@ -168,9 +166,7 @@ def _prepare_local(undo: ExitStack, cpus: int | None) -> dict[str, Any]:
         os.environ[name] = value
     _reread_token()
     if sys.platform == "linux":
-        # Ray ties its processes to ours, but not their agents, which would outlive a killed run by a minute.
-        tied = [sys.executable, "-ISc", _DIE_WITH_PARENT, sys.executable, "-u"]
-        _replace(services, "_build_python_executable_command_memory_profileable", lambda *_: tied, undo)
+        _tie_processes(undo)
     # One node needs no autoscaler, no relay of logs and no metrics server. Each costs time and memory.
     _replace(Node, "start_monitor", _nothing, undo)
     _replace(Node, "start_log_monitor", _nothing, undo)
@@ -185,6 +181,20 @@ def _prepare_local(undo: ExitStack, cpus: int | None) -> dict[str, Any]:
         "_node_ip_address": "127.0.0.1",
         "_temp_dir": _session_folder(undo),
     }
+
+
+def _tie_processes(undo: ExitStack) -> None:
+    """Ray's agents, and any process of its that is still starting, would outlive a killed run by a minute."""
+    from ray._private import services, utils
+
+    from cbir_dist import tied
+
+    owner = os.getpid()
+    through = ["-IS", tied.__file__, str(owner), sys.executable]
+    agent, worker_flags = [sys.executable, *through, "-u"], [*through, *services._site_flags()]
+    _replace(utils, "set_kill_on_parent_death_linux", lambda: tied.tie(owner), undo)
+    _replace(services, "_build_python_executable_command_memory_profileable", lambda *_: agent, undo)
+    _replace(services, "_site_flags", lambda: worker_flags, undo)
 
 
 def _check_cluster(address: str) -> str:

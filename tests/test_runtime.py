@@ -1,5 +1,6 @@
 """What cbir_dist/runtime.py promises, and the facts about Ray that the pools rely on."""
 
+import importlib.util
 import ipaddress
 import json
 import os
@@ -83,18 +84,33 @@ print(json.dumps([address.split(":")[0], planted, left, tokens, signal.getsignal
 
 
 @pytest.mark.slow
-def test_no_process_of_rays_outlives_a_killed_program():
+@pytest.mark.parametrize("started", [1, 2, 3, 4, 5, None])
+def test_no_process_of_rays_outlives_a_killed_program(started):
+    """Killed as each process appears, and with all running: store, raylet, two agents and a worker."""
     code = """
 from cbir_dist.runtime import ray_session
-with ray_session(cpus=1):
+with ray_session(cpus=1) as ray:
+    ray.get(ray.remote(lambda: 0).remote())
     print(flush=True), input()
 """
-    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
-        run.stdout.readline()
-        family = psutil.Process(run.pid).children(recursive=True)
+    with psutil.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        if started is None:
+            run.stdout.readline()
+        family = eventually(lambda: len(found := run.children(recursive=True)) >= (started or 5) and found)
         run.kill()
-    assert len(family) >= 4
-    eventually(lambda: not any(map(alive, family)), 20)
+    eventually(lambda: not any(map(alive, family)), 8)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Processes are tied only on Linux.")
+def test_a_tied_program_does_not_start_once_its_owner_is_gone():
+    def output(owner):
+        command = [sys.executable, "-IS", script, str(owner), sys.executable, "-c", "print('ran')"]
+        return subprocess.run(command, capture_output=True).stdout
+
+    script = importlib.util.find_spec("cbir_dist.tied").origin
+    with subprocess.Popen([sys.executable, "-ISc", ""]) as ended:
+        pass
+    assert (output(os.getpid()), output(ended.pid)) == (b"ran\n", b"")
 
 
 def new_actor(ray):
