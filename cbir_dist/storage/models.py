@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -27,13 +27,13 @@ def save_arrays(layout: Layout, generation: int, arrays: dict[str, np.ndarray]) 
             os.fsync(file.fileno())  # the catalog is about to rely on it
 
 
-def load_arrays(layout: Layout, generation: Generation) -> dict[str, np.ndarray]:
-    """Mapped, not read: processes share the pages, and a cold start touches only what it needs."""
+def load_arrays(
+    layout: Layout, generation: Generation, mapping: Literal["r"] | None = None
+) -> dict[str, np.ndarray]:
+    """A mapping holds its file open for as long as anything, even garbage, refers to the array."""
     folder = layout.models / str(generation.id)
     try:
-        return {
-            name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in generation.arrays
-        }
+        return {name: np.asarray(np.load(folder / f"{name}.npy", mapping)) for name in generation.arrays}
     except (OSError, ValueError, EOFError) as error:
         raise StorageError(
             f"The model in {folder} is damaged ({error}): restore it from a backup, or run `cbir rebuild`."
@@ -41,10 +41,11 @@ def load_arrays(layout: Layout, generation: Generation) -> dict[str, np.ndarray]
 
 
 def load_model(layout: Layout, generation: Generation) -> "Model":
+    """Mapped, not read: processes share the pages, and a cold start touches only what it needs."""
     from cbir_dist.features.model import Model
     from cbir_dist.features.recipe import Recipe
 
-    return Model.from_arrays(Recipe.from_json(generation.recipe), load_arrays(layout, generation))
+    return Model.from_arrays(Recipe.from_json(generation.recipe), load_arrays(layout, generation, "r"))
 
 
 def drop_other_models(layout: Layout, keep: Collection[int]) -> None:

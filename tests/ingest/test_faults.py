@@ -139,7 +139,7 @@ def small_disk(tmp_path):
     ).returncode:
         pytest.skip("Mounting a small disk needs root on Linux.")
     yield disk
-    subprocess.run(["umount", disk], check=True)
+    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 @pytest.mark.parametrize("left", [0, pytest.param(4_300_000, marks=pytest.mark.slow)])

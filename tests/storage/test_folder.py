@@ -1,5 +1,6 @@
 """The index folder: its format, its neighbours, its privacy, and its repair."""
 
+import gc
 import os
 import shutil
 import sqlite3
@@ -7,6 +8,7 @@ import stat
 from contextlib import closing
 
 import numpy as np
+import psutil
 import pytest
 
 from cbir_dist import Index
@@ -25,6 +27,20 @@ def contents(folder):
 
 def ranking(index):
     return [(hit.path, hit.score) for hit in index.search(picture(1003)[20:170, 30:230], 48)]
+
+
+def test_a_closed_index_holds_no_file_open(index_folder, tmp_path):
+    """Or its disk could not be unmounted until the garbage collector happened to run."""
+    added = write_pictures(tmp_path / "more", range(500, 503))
+    gc.disable()
+    try:
+        with Index(index_folder) as index:
+            index.sync(added[0].parent)
+            assert index.search(added[0])[0].identical
+        held = [file.path for file in psutil.Process().open_files()]
+    finally:
+        gc.enable()
+    assert [path for path in held if path.startswith(str(index_folder.resolve()))] == []
 
 
 def test_a_newer_format_is_refused_by_name(index_folder, photos):
