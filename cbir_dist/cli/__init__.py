@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 
@@ -38,6 +39,8 @@ def main() -> None:
     # Imports make many lasting objects. Searching them for cycles would take a fifth of a cold search.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Arrow's own allocator keeps a heap for each thread of Milvus Lite, and about 150 MB in them.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as for Ctrl-C
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
