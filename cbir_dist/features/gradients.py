@@ -1,7 +1,10 @@
 """SIFT's histograms of gradient direction, for patches and for a whole picture."""
 
+from functools import lru_cache
+
 import numpy as np
 
+from cbir_dist.features.arrays import read_only
 from cbir_dist.features.kernel import inner, kernel
 
 _LAYOUT = np.arange(128).reshape(4, 4, 8)
@@ -57,7 +60,8 @@ def pool_rows(grey: np.ndarray, weights: np.ndarray, directions: np.ndarray, row
                         rows[row, d, i] += weight * directions[d, i]
 
 
+@lru_cache(128)
 def cell_weights(cells: int, pixels: int) -> np.ndarray:
     """(cells, pixels): each pixel is shared between the two cells whose centres are nearest."""
     position = (np.arange(pixels, dtype=np.float32) + 0.5) * (cells / pixels) - 0.5
-    return np.maximum(1 - np.abs(position - np.arange(cells, dtype=np.float32)[:, None]), 0)
+    return read_only(np.maximum(1 - np.abs(position - np.arange(cells, dtype=np.float32)[:, None]), 0))

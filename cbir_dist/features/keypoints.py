@@ -53,6 +53,8 @@ def find_keypoints(grey: np.ndarray, count: int) -> Keypoints:
     octaves = _scale_space(image)
     found = [_peaks(octave, number) for number, octave in enumerate(octaves)]
     peaks = np.vstack([np.empty((0, 5), np.float32), *found])
+    if len(peaks) > count:  # sorting them all would take longer
+        peaks = peaks[peaks[:, 3] >= np.partition(peaks[:, 3], -count)[-count]]
     peaks = peaks[np.argsort(-peaks[:, 3], kind="stable")[:count]]
 
     x, y, level, _, octave = np.ascontiguousarray(peaks.T)
@@ -149,31 +151,44 @@ def _patches(
     """(side + 2, side + 2, n): a turned and scaled square around each keypoint, with a rim for gradients."""
     patches = np.empty((len(angle), side + 2, side + 2), np.float32)
     grids = np.vstack([places, spacing * np.cos(angle), spacing * np.sin(angle)])
+    square = np.indices(patches.shape[1:], np.float32).reshape(2, -1) - np.float32((side + 1) / 2)
+    corners, shares = np.empty(square.shape[1], np.uint32), np.empty_like(square)
     for number, octave in enumerate(octaves):
-        _sample(octave, number, grids, patches)
+        _sample(octave, number, grids, square, corners, shares, patches.reshape(len(angle), len(corners)))
     return np.ascontiguousarray(patches.transpose(1, 2, 0))
 
 
 @kernel
-def _sample(octave: np.ndarray, number: int, grids: np.ndarray, patches: np.ndarray) -> None:
+def _sample(
+    octave: np.ndarray,
+    number: int,
+    grids: np.ndarray,
+    square: np.ndarray,
+    corners: np.ndarray,
+    shares: np.ndarray,
+    patches: np.ndarray,
+) -> None:
     """Fill, by bilinear interpolation, the patches of the keypoints in this octave."""
-    side = patches.shape[1]
-    middle, zero = np.float32((side - 1) / 2), np.float32(0)
+    width, one, zero = np.uint32(octave.shape[2]), np.uint32(1), np.float32(0)
     right, bottom = np.float32(octave.shape[2] - 1.01), np.float32(octave.shape[1] - 1.01)
+    rows, columns, across, down = square[0], square[1], shares[0], shares[1]
     for i in range(len(patches)):
         if grids[3, i] == number:
-            image, cos, sin = octave[int(grids[2, i])], grids[4, i], grids[5, i]
-            for row in range(side):
-                v = np.float32(row) - middle
-                x0, y0 = grids[0, i] - v * sin - middle * cos, grids[1, i] + v * cos - middle * sin
-                for column in range(side):
-                    x = min(max(x0 + np.float32(column) * cos, zero), right)
-                    y = min(max(y0 + np.float32(column) * sin, zero), bottom)
-                    left, top = np.uint32(x), np.uint32(y)
-                    dx, dy = x - np.float32(left), y - np.float32(top)
-                    upper = image[top, left] + dx * (image[top, left + 1] - image[top, left])
-                    lower = image[top + 1, left] + dx * (image[top + 1, left + 1] - image[top + 1, left])
-                    patches[i, row, column] = upper + dy * (lower - upper)
+            image, patch = octave[int(grids[2, i])].reshape(-1), patches[i]
+            x0, y0, cos, sin = grids[0, i], grids[1, i], grids[4, i], grids[5, i]
+            # The places come first, in a loop that can be vectorised. The reading cannot.
+            for n in range(len(patch)):
+                x = min(max(x0 + columns[n] * cos - rows[n] * sin, zero), right)
+                y = min(max(y0 + columns[n] * sin + rows[n] * cos, zero), bottom)
+                left, top = np.int32(x), np.int32(y)
+                corners[n] = top * width + left
+                across[n], down[n] = x - np.float32(left), y - np.float32(top)
+            for n in range(len(patch)):
+                above = corners[n]
+                below = above + width
+                upper = image[above] + across[n] * (image[above + one] - image[above])
+                lower = image[below] + across[n] * (image[below + one] - image[below])
+                patch[n] = upper + down[n] * (lower - upper)
 
 
 def _main_directions(patches: np.ndarray) -> np.ndarray:
