@@ -4,9 +4,8 @@ A batch takes two calls. `read` returns content hashes and keeps the bytes; the 
 files that it has not seen. So each file is read once, and known bytes are never decoded.
 """
 
-import faulthandler
 import hashlib
-import os
+import signal
 import socket
 import time
 from collections.abc import Iterator
@@ -32,7 +31,7 @@ class Encoder:
     def __init__(self, file_timeout: float) -> None:
         self._timeout = file_timeout
         self._held: dict[int, list[bytes]] = {}
-        self._sink = open(os.devnull, "w")  # noqa: SIM115
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
     def hello(self) -> str:
         return socket.gethostname()
@@ -101,9 +100,9 @@ class Encoder:
 
     @contextmanager
     def _watchdog(self, files: int = 1) -> Iterator[None]:
-        """End this process if the block hangs. It works even in native code that holds the GIL."""
-        faulthandler.dump_traceback_later(self._timeout * files, exit=True, file=self._sink)
+        """End this process if the block hangs. With no handler, the alarm works in native code too."""
+        signal.setitimer(signal.ITIMER_REAL, self._timeout * files)
         try:
             yield
         finally:
-            faulthandler.cancel_dump_traceback_later()
+            signal.setitimer(signal.ITIMER_REAL, 0)
