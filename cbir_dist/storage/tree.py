@@ -127,14 +127,20 @@ class ClusterTree:
 
 def _centres(vectors: np.ndarray, count: int) -> np.ndarray:
     if len(vectors) > count:
+        from scipy.sparse import csr_array
         from sklearn.cluster import KMeans
         from sklearn.exceptions import ConvergenceWarning
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct vectors than centres is fine
             # With no tolerance it spares a pass over the vectors to scale one.
-            kmeans = KMeans(count, init="random", n_init=1, max_iter=3, tol=0, random_state=0)
-            vectors = kmeans.fit(vectors).cluster_centers_
+            kmeans = KMeans(count, init="random", n_init=1, max_iter=2, tol=0, random_state=0).fit(vectors)
+        # It ends by labelling every vector, so one more round costs only these sums.
+        members = csr_array(
+            (np.ones(len(vectors), np.float32), (kmeans.labels_, np.arange(len(vectors)))),
+            (count, len(vectors)),
+        )
+        vectors = members @ vectors + 1e-6 * kmeans.cluster_centers_  # a centre with no member stays
     # Unit length, or the short centres in the middle would draw most of the rows.
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
