@@ -17,7 +17,7 @@ from cbir_dist.images.read import read_bytes
 from cbir_dist.ingest.crew import Crew, Hand
 from cbir_dist.ingest.jobs import Fault, Job, Outcome
 
-BATCH_FILES = 32
+BATCH_FILES = 64
 BATCH_BYTES = 48 << 20
 TICKETS_PER_WORKER = 3  # so that a worker has its next call while the writer commits
 _STRIKES = 2  # one death may be a lost node or a kill; two on one file are the file's doing
