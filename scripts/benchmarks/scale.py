@@ -54,6 +54,7 @@ def run(data: Path, work: Path) -> dict:
                 bare = race(pool, Product.learn(recipe, paths), paths)
             row["overhead"] = steady / size / (bare.seconds / bare.images) - 1
         with Index(folder) as index:
+            index.warm()
             row |= recall(index, strangers) | {
                 "kb": index.status().bytes / size / 1000,
                 "query_ms": median_ms(index.search, strangers),
