@@ -65,6 +65,19 @@ class Facts(NamedTuple):
     camera: str | None = None
 
 
+class Place(NamedTuple):
+    """Where a part lies in its file."""
+
+    time: float | None = None
+    page: int | None = None
+    box: tuple[int, int, int, int] | None = None
+    """A figure's left, top, right and bottom, in pixels of its page."""
+
+    @property
+    def at(self) -> float:
+        return self.page or self.time or 0
+
+
 def upload_path(key: str) -> str:
     return UPLOAD + quote(key, safe=" +,:=@", errors="surrogateescape")
 

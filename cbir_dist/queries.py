@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 
 MAX_K = 10_000
 MAX_FOLDERS = 1_000
+MAX_TEXT = 2_000  # characters
 _BATCH = 128
 MAX_ID = 2**63 - 1  # SQLite's largest integer
 
 Region = tuple[float, float, float, float]
-SearchBy = Literal["fusion", "lcf"]
+SearchBy = Literal["fusion", "lcf", "text"]
 """The spaces that a search by picture can be told to use."""
 Level = Literal["photo", "scene"]
 """How alike duplicates must be: copies of one photo, or also other shots of one scene."""
@@ -35,9 +36,18 @@ class Indexed:
     """A query by the id of an indexed file. It runs on stored features and needs no original."""
 
     id: int
+    at: float | None = None
+    """A time or a page, as `Hit.at`. Without it, a video or a document stands for its first part."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "id", check_id(self.id))
+        object.__setattr__(self, "at", check_at(self.at))
+
+
+def check_at(at: Any) -> float | None:
+    if at is not None and not (isinstance(at, Real) and 0 <= float(at) < math.inf):
+        raise UsageError(f"`at` is a time in seconds or a page, as `Hit.at` is, not {at!r:.40}.")
+    return None if at is None else float(at)
 
 
 def check_id(id: Any) -> int:
@@ -54,8 +64,25 @@ class Palette:
     colors: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Words:
+    """A query by words. With an `image`, they say how hits should differ from it: "at night"."""
+
+    text: str
+    image: ImageLike | Indexed | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str) or not self.text.strip():
+            raise UsageError(f"A search by words needs some, such as 'a red bus', not {self.text!r:.40}.")
+        if len(self.text) > MAX_TEXT:
+            raise UsageError(f"The words are over the limit of {MAX_TEXT:,} characters.")
+        if re.search("[\ud800-\udfff]", self.text):
+            raise UsageError("The words are not valid Unicode: check the terminal's encoding.")
+        object.__setattr__(self, "text", " ".join(self.text.split()))
+
+
 type ImageLike = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
-type Query = ImageLike | Indexed | Palette
+type Query = ImageLike | Indexed | Palette | Words
 
 
 def is_one_image(value: Any) -> bool:
@@ -221,9 +248,15 @@ class SearchCalls(ABC):
     def _options(self, k: int, options: dict[str, Any]) -> Options:
         return Options(k, **options)
 
-    def search_id(self, id: int, k: int = 10, **options: Any) -> list[Hit]:
-        """The best matches for an indexed file, by `Hit.id`."""
-        return self.search(Indexed(id), k, **options)
+    def search_id(self, id: int, k: int = 10, *, at: float | None = None, **options: Any) -> list[Hit]:
+        """The best matches for an indexed file, by `Hit.id` and perhaps `Hit.at`."""
+        return self.search(Indexed(id, at), k, **options)
+
+    def search_text(
+        self, text: str, k: int = 10, *, image: ImageLike | Indexed | None = None, **options: Any
+    ) -> list[Hit]:
+        """The pictures that these words describe, and that are like `image`. It needs the recipe `text`."""
+        return self.search(Words(text, image), k, **options)
 
     def search_colors(self, colors: Iterable[str], k: int = 10, **options: Any) -> list[Hit]:
         """Pictures with these one to five colours, such as `["#c0392b:70", "navy:30"]`."""

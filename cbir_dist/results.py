@@ -43,6 +43,15 @@ class Hit:
     key: str = ""
     """The item's key. That of a file is its path."""
     meta: dict[str, Any] = field(default_factory=dict, hash=False)
+    time: float | None = None
+    """In a video or an animation, the seconds at which the best frame is shown."""
+    page: int | None = None
+    """In a document, the best page, from 1."""
+
+    @property
+    def at(self) -> float | None:
+        """Its time or page, as `thumbnail` and `search_id` take it."""
+        return self.page or self.time
 
 
 @dataclass(frozen=True)

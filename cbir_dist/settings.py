@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     recipe: str | None = None
     workers: int | None = Field(default=None, ge=1, le=10_000)
     file_timeout: float = Field(default=60, gt=0, le=86_400)
+    device: Literal["cpu", "cuda", "coreml"] = "cpu"
     metrics_port: int | None = Field(default=None, ge=1, le=65_535)
 
     ray_address: str | None = None

@@ -24,6 +24,16 @@ def picture_hashes(catalog: Catalog) -> dict[int, bytes]:
     return dict(catalog.run("SELECT id, hash FROM pictures").fetchall())
 
 
+MEDIA = "pdf", "video"
+"""The formats that are compared whole, and not as photos."""
+
+
+def media_pictures(catalog: Catalog) -> list[int]:
+    """The pictures that videos and documents hold."""
+    sql = "SELECT t.picture FROM parts t CROSS JOIN facts f WHERE t.picture = whole AND f.picture = whole"
+    return catalog.column(f"{sql} AND format IN (?, ?)", *MEDIA)
+
+
 def hashes_with_files(catalog: Catalog) -> set[bytes]:
     return set(
         catalog.column(

@@ -47,6 +47,9 @@ class FeatureTables:
             *digests,
         )
 
+    def has(self, picture: int) -> bool:
+        return bool(self.catalog.value(f"SELECT 1 FROM {self.generation.encoded} WHERE picture = ?", picture))
+
     def live(self) -> np.ndarray:
         """Every picture that searches may return, in order of id."""
         return self._ids(f"SELECT picture FROM {self.generation.live} l ORDER BY picture")

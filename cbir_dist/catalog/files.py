@@ -8,7 +8,10 @@ from cbir_dist.catalog.generations import Generation
 from cbir_dist.items import Facts
 
 _COLUMNS = '(path, size, stamp, inode, "offset", picture, missing, error, retry)'
-_UNUSED = "SELECT id FROM pictures p WHERE NOT EXISTS (SELECT 1 FROM files WHERE picture = p.id)"
+_UNUSED = (
+    "SELECT id FROM pictures p WHERE NOT EXISTS (SELECT 1 FROM files WHERE picture = p.id) "
+    "AND NOT EXISTS (SELECT 1 FROM parts t CROSS JOIN files f WHERE t.picture = p.id AND f.picture = t.whole)"
+)
 FAILED = (
     "(SELECT path, error FROM files WHERE error IS NOT NULL UNION ALL SELECT path, u.error "
     "FROM unreadable u CROSS JOIN files f WHERE id = file AND f.error IS NULL AND NOT missing) f"
@@ -37,6 +40,9 @@ class FileTable:
 
     def add_facts(self, picture: int, facts: Facts) -> None:
         self._catalog.run("INSERT INTO facts VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", picture, *facts)
+
+    def format_of(self, picture: int) -> str | None:
+        return self._catalog.value("SELECT format FROM facts WHERE picture = ?", picture)
 
     def lack_facts(self) -> bool:
         """Whether any picture is without facts, as those of format 1 are."""

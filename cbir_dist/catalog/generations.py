@@ -43,6 +43,8 @@ class Generation:
         return f"g{self.id}_vectors_{space}"
 
     def check_space(self, space: str) -> None:
+        if space == "text" and space not in self.spaces:
+            raise UsageError("This index cannot search by words: add that with `cbir rebuild --recipe text`.")
         if space not in self.spaces:
             raise UsageError(f"This index has no space {space!r}: it has {', '.join(self.spaces)}.")
 
@@ -53,10 +55,9 @@ class Generation:
     @property
     def live(self) -> str:
         """A subquery: the pictures that searches may return."""
-        return (
-            f"(SELECT picture FROM {self.encoded} e "
-            "WHERE EXISTS (SELECT 1 FROM present f WHERE f.picture = e.picture))"
-        )
+        whole = "coalesce((SELECT whole FROM parts t WHERE t.picture = e.picture), e.picture)"
+        held = f"EXISTS (SELECT 1 FROM present f WHERE f.picture = {whole})"
+        return f"(SELECT picture FROM {self.encoded} e WHERE {held})"
 
 
 def generations(catalog: Catalog, state: str) -> list[Generation]:
@@ -115,9 +116,16 @@ def last_picture(catalog: Catalog) -> int:
     return catalog.last_id("pictures")
 
 
+def allow_for_parts(catalog: Catalog, generation: Generation, count: int) -> None:
+    """Raise the estimated last picture by the ids that so many frames or pages are about to take."""
+    sql = "UPDATE generations SET last_picture = last_picture + ? WHERE id = ? AND last_picture > ?"
+    catalog.run(sql, count, generation.id, last_picture(catalog))
+
+
 def correct_estimates(catalog: Catalog, generation: Generation) -> None:
     """Replace the estimated number of pictures with the true one, once every file has been read."""
-    if generation.last_picture > (last := last_picture(catalog)):
+    last, sql = last_picture(catalog), "SELECT last_picture FROM generations WHERE id = ?"
+    if catalog.value(sql, generation.id) > last:
         catalog.run(
             "UPDATE generations SET learned_from = learned_from - (last_picture - ?), "
             "last_picture = ? WHERE id = ?",

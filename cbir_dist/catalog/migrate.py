@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,7 +39,7 @@ def upgrade(db: Connection, layout: Layout, version: int) -> None:
 def stand_in(db: Connection, version: int) -> None:
     """Let a reader, which never writes, see an older catalog: the tables that it lacks are empty ones."""
     db.execute("PRAGMA temp_store = MEMORY")
-    db.executescript(definitions(version).replace("CREATE TABLE", "CREATE TEMPORARY TABLE"))
+    db.executescript(re.sub("CREATE (TABLE|TRIGGER)", r"CREATE TEMPORARY \1", definitions(version)))
 
 
 def _to_format_2(db: Connection, layout: Layout) -> None:

@@ -34,18 +34,22 @@ class Selection:
     item: np.ndarray
     file: np.ndarray
     picture: np.ndarray
+    parts: np.ndarray
+    """(2, n): every frame, page and figure with features, and the picture that its file holds."""
 
     @classmethod
     def everything(cls, catalog: Catalog, generation: Generation) -> Self:
         file, picture = catalog.integers(("id", "picture"), "present")
         encoded = _among(picture, catalog.integers(("picture",), generation.encoded)[0])
         file, picture = file[encoded], picture[encoded]
+        tables = f"parts t CROSS JOIN {generation.encoded} e WHERE e.picture = t.picture"
+        parts = np.stack(catalog.integers(("t.picture", "whole"), tables))
         item, of_file = catalog.integers(("id", "file"), "items")
         picture_of = np.zeros(max(file.max(initial=0), of_file.max(initial=0)) + 1, np.int64)
         picture_of[file] = picture
         shown, plain = picture_of[of_file] > 0, file[~_among(file, of_file)]
         file = np.concatenate([of_file[shown], plain])
-        return cls(np.concatenate([item[shown], np.zeros_like(plain)]), file, picture_of[file])
+        return cls(np.concatenate([item[shown], np.zeros_like(plain)]), file, picture_of[file], parts)
 
     def where(self, catalog: Catalog, conditions: Sequence[str], folders: Sequence[int | str] = ()) -> Self:
         """Those that meet every condition and, if folders are given, lie in one of them."""
@@ -54,11 +58,11 @@ class Selection:
             keep = _among(self.file, np.concatenate([_files_in(catalog, folder) for folder in folders]))
         for condition in map(parse_condition, conditions):
             keep &= _Filter(catalog, self).mask(condition)
-        return type(self)(self.item[keep], self.file[keep], self.picture[keep])
+        return type(self)(self.item[keep], self.file[keep], self.picture[keep], self.parts)
 
     @cached_property
     def pictures(self) -> np.ndarray:
-        """The distinct pictures, in order."""
+        """The distinct pictures, with all their parts, in order."""
         return np.flatnonzero(self._pictures)
 
     def has_files(self, files: int | np.ndarray) -> np.ndarray:
@@ -73,7 +77,7 @@ class Selection:
 
     @cached_property
     def _pictures(self) -> np.ndarray:
-        return _flags(self.picture)
+        return _flags(np.append(self.picture, self.parts[0, _among(self.parts[1], self.picture)]))
 
     @cached_property
     def _files(self) -> np.ndarray:

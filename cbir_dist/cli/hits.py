@@ -8,9 +8,9 @@ from functools import partial
 import typer
 
 from cbir_dist.cli.output import print_csv, print_json, print_table
-from cbir_dist.cli.wording import match_text, meta_text, query_name
+from cbir_dist.cli.wording import match_text, meta_text, place_text, query_name
 from cbir_dist.errors import UsageError
-from cbir_dist.queries import Options, Palette, Query
+from cbir_dist.queries import Options, Palette, Query, Words
 from cbir_dist.results import Hit
 from cbir_dist.text import printable
 
@@ -27,13 +27,15 @@ def hit_printer(
     if json:
         return _print_json
     if csv:
-        return partial(_print_csv, header=[["path", "query", "rank", *_CSV_FIELDS, "meta"]])
+        return partial(_print_csv, header=[["path", "query", "rank", *_CSV_FIELDS, "meta", "time", "page"]])
     if paths or null:
         return partial(_print_paths, end=b"\0" if null else b"\n")
     return partial(_print_table, options=options, titled=queries > 1)
 
 
 def _absolute(query: Query) -> str:
+    if isinstance(query, Words) and query.image is not None:
+        return f"{_absolute(query.image)} + {query.text}"
     name = query_name(query)
     return os.path.abspath(os.path.expanduser(name)) if isinstance(query, str) and "://" not in name else name
 
@@ -47,7 +49,14 @@ def _print_csv(query: Query, hits: Sequence[Hit], header: list[list[str]]) -> No
     print_csv(header)
     header.clear()
     print_csv(
-        [hit.path, _absolute(query), rank, *(getattr(hit, name) for name in _CSV_FIELDS), meta_text(hit.meta)]
+        [
+            hit.path,
+            _absolute(query),
+            rank,
+            *(getattr(hit, name) for name in _CSV_FIELDS),
+            meta_text(hit.meta),
+            *("" if at is None else at for at in (hit.time, hit.page)),
+        ]
         for rank, hit in enumerate(hits, 1)
     )
 
@@ -60,7 +69,7 @@ def _print_paths(query: Query, hits: Sequence[Hit], end: bytes) -> None:
 
 
 def _print_table(query: Query, hits: Sequence[Hit], options: Options, titled: bool) -> None:
-    by_color = isinstance(query, Palette)
+    by_color, by_words = isinstance(query, Palette), isinstance(query, Words)
     if titled:
         typer.secho(f"\n{printable(query_name(query))}", bold=True)
     if hits:
@@ -68,7 +77,8 @@ def _print_table(query: Query, hits: Sequence[Hit], options: Options, titled: bo
         columns = {
             "#": [str(number) for number in range(1, len(hits) + 1)],
             "score": [f"{hit.score:.3f}" for hit in hits],
-            "colours" if by_color else "match": list(map(detail, hits)),
+            "colours" if by_color else "match": [] if by_words else list(map(detail, hits)),
+            "at": list(map(place_text, hits)),
             "size": [f"{hit.width}x{hit.height}" for hit in hits],
             "key": [hit.key if hit.key != hit.path else "" for hit in hits],
             "metadata": [_shortened(meta_text(hit.meta)) if hit.meta else "" for hit in hits],
@@ -76,7 +86,7 @@ def _print_table(query: Query, hits: Sequence[Hit], options: Options, titled: bo
         }
         columns = {name: cells for name, cells in columns.items() if any(cells)}
         print_table(list(columns), list(map(list, zip(*columns.values(), strict=True))))
-    if options.verify and not by_color and not any(hit.verified for hit in hits):
+    if options.verify and not (by_color or by_words) and not any(hit.verified for hit in hits):
         print("No confirmed match" + (": these only look alike." if hits else "."))
     elif not hits:
         narrowed = options.where or options.min_score is not None or options.exclude_self

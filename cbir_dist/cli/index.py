@@ -13,7 +13,7 @@ from cbir_dist.text import counted
 
 RecipeOption = Annotated[
     str | None,
-    typer.Option(metavar="NAME_OR_FILE", help="default, fast, deep, lcf, hsv-bow, or a TOML file."),
+    typer.Option(metavar="NAME_OR_FILE", help="default, fast, deep, text, lcf, hsv-bow, or a TOML file."),
 ]
 WorkersOption = Annotated[int | None, typer.Option(metavar="N", help="Encoders. Default: one for each core.")]
 

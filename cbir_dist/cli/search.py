@@ -14,7 +14,7 @@ from cbir_dist.cli.common import ConfigOption, IndexOption, JsonOption, MilvusOp
 from cbir_dist.cli.hits import hit_printer
 from cbir_dist.cli.output import say
 from cbir_dist.cli.terminal import image_protocol, print_image
-from cbir_dist.cli.within import index_with
+from cbir_dist.cli.within import for_words, index_with
 from cbir_dist.errors import (
     CbirError,
     NotFoundError,
@@ -24,7 +24,7 @@ from cbir_dist.errors import (
     UnreachableError,
     UsageError,
 )
-from cbir_dist.queries import Options, Palette, Query, SearchCalls, text_options
+from cbir_dist.queries import Options, Palette, Query, SearchCalls, Words, text_options
 from cbir_dist.results import Answer
 
 if TYPE_CHECKING:
@@ -67,6 +67,10 @@ def search(
     color: Annotated[
         list[str] | None, typer.Option(metavar="COLOR[:SHARE]", help="Search by one to five colours instead.")
     ] = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WORDS", help="Search by words, alone or with a picture. It may be repeated."),
+    ] = None,
     sheet: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Also draw a contact sheet.")] = None,
     paths: Annotated[bool, typer.Option("--paths", help="Print only the paths, one a line.")] = False,
     null: Annotated[bool, typer.Option("-0", "--print0", help="As --paths, each ended by NUL.")] = False,
@@ -81,13 +85,18 @@ def search(
     json: JsonOption = False,
     **flags: Any,
 ) -> None:
-    """Show the best matches for each picture, or for a palette."""
-    if bool(images) == bool(color):
-        raise UsageError("Give either a picture or --color, as in `cbir search photo.jpg --in ~/Pictures`.")
+    """Show the best matches for each picture, for words, or for a palette."""
+    if bool(images or text) == bool(color):
+        raise UsageError(
+            "Give a picture, --text or both, or else --color, as in `cbir search photo.jpg --in ~/Pictures`."
+        )
     options = Options.parse(**flags)
-    if exit_code and (color or not options.verify):
-        raise UsageError("--exit-code needs the geometric check: leave out --color and --no-verify.")
-    queries: list[Query] = _queries(images) if images else [Palette(tuple(color or ()))]
+    if exit_code and (color or text or not options.verify):
+        raise UsageError("--exit-code needs the geometric check: leave out --color, --text and --no-verify.")
+    queries: list[Query] = [Palette(tuple(color))] if color else _queries(images or ())
+    if text:
+        pictures: list[Any] = [*queries] if queries else [None]
+        queries = [Words(words, picture) for picture in pictures for words in text]
     show = hit_printer(options, len(queries), json=json, csv=as_csv, paths=paths, null=null)
     table = not (json or as_csv or paths or null)
     protocol = image_protocol() if thumbnails and table and len(queries) <= _THUMBNAIL_QUERIES else None
@@ -97,6 +106,8 @@ def search(
         check_sheet(sheet, len(queries) * options.k)
     failed, verified, rows = False, False, []
     with open_index(index, config, milvus_uri=milvus_uri) as opened, ExitStack() as stack:
+        if within and text:
+            opened = stack.enter_context(for_words(opened))
         if within:
             _fail_early(queries)
             opened, sources = stack.enter_context(index_with(opened, within))

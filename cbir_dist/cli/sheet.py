@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from cbir_dist.cli.output import check_target
-from cbir_dist.cli.wording import match_text, query_name
+from cbir_dist.cli.wording import match_text, place_text, query_name
 from cbir_dist.errors import CbirError, UsageError
-from cbir_dist.queries import Palette, Query, Region
+from cbir_dist.queries import Palette, Query, Region, Words
 from cbir_dist.results import Hit, Point
 from cbir_dist.text import printable
 
@@ -43,19 +43,20 @@ def draw_sheet(
     sheet = Image.new("RGB", ((columns + 1) * step_x + 2 * _GAP, sum(heights) * step_y + _GAP), _PAPER)
     top = _GAP
     for (query, hits), height in zip(results, heights, strict=True):
-        name = os.path.basename(query_name(query))
+        name = query.text if isinstance(query, Words) else os.path.basename(query_name(query))
         _tile(sheet, (_GAP, top), _query_picture(query, region, hits), "query", name, _INK)
         for number, hit in enumerate(hits):
             row, column = divmod(number, columns)
             label = match_text(hit) if hit.identical or hit.verified else ""
             corner = (column + 1) * step_x + 2 * _GAP, top + row * step_y
+            name = hit.key if hit.key != hit.path else os.path.basename(hit.path)
             colour = _colour(number) if label else _INK
             _tile(
                 sheet,
                 corner,
                 _hit_picture(index, hit, colour),
                 f"{hit.score:.2f}  {label}",
-                hit.key if hit.key != hit.path else os.path.basename(hit.path),
+                f"{name}  {place_text(hit)}".strip(),
                 colour,
             )
         top += height * step_y
@@ -71,8 +72,10 @@ def save_sheet(sheet: Image.Image, path: Path) -> None:
         raise CbirError(f"Cannot write the sheet {path}: {error.strerror or error}.") from None
 
 
-def _query_picture(query: Query, region: Region | None, hits: Sequence[Hit]) -> Image.Image:
+def _query_picture(query: Query, region: Region | None, hits: Sequence[Hit]) -> Image.Image | None:
     """The part that was searched with, and in it the region that each hit matched, in that hit's colour."""
+    if isinstance(query, Words):
+        return None if query.image is None else _query_picture(query.image, region, hits)
     if not isinstance(query, Palette):
         from cbir_dist.images.decode import decode
         from cbir_dist.sources.read import read_bytes
@@ -98,7 +101,7 @@ def _query_picture(query: Query, region: Region | None, hits: Sequence[Hit]) -> 
 
 def _hit_picture(index: Index, hit: Hit, colour: str) -> Image.Image | None:
     try:
-        picture = Image.open(io.BytesIO(index.thumbnail(hit.id, _TILE))).convert("RGB")
+        picture = Image.open(io.BytesIO(index.thumbnail(hit.id, _TILE, hit.at))).convert("RGB")
     except CbirError:  # the original is offline
         return None
     if not hit.identical:

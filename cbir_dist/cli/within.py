@@ -48,6 +48,21 @@ def index_with(index: Index, folders: Sequence[str]) -> Iterator[tuple[Index, tu
             yield temporary, ()
 
 
+@contextmanager
+def for_words(index: Index) -> Iterator[Index]:
+    """The index, set to take the recipe `text` if it is new. One without words is refused before any work."""
+    generation = None
+    with suppress(NotFoundError):
+        generation = index.status().generation
+    if generation is not None:
+        index.embed([], "text")
+        yield index
+        return
+    settings = index.settings.model_copy(update={"recipe": index.settings.recipe or "text"})
+    with type(index)(settings=settings, progress=index.progress) as new:
+        yield new
+
+
 def _as_it_stands(index: Index, folder: str, why: str) -> int | None:
     """The folder's id, if it is a source with pictures. The user is told why it is not brought up to date."""
     from cbir_dist.sources.scan import canonical

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cbir_dist.queries import Palette, Query
+from cbir_dist.queries import Palette, Query, Words
 from cbir_dist.results import Copy, DuplicateGroup, Hit
 from cbir_dist.text import counted, size_text
 
@@ -13,6 +13,8 @@ def query_name(query: Query) -> str:
     """As it was typed."""
     if isinstance(query, Palette):
         return " ".join(query.colors)
+    if isinstance(query, Words):
+        return query.text if query.image is None else f"{query_name(query.image)} + {query.text}"
     return "-" if isinstance(query, bytes) else str(query)
 
 
@@ -20,6 +22,15 @@ def match_text(hit: Hit) -> str:
     if hit.identical:
         return "identical"
     return f"verified, {hit.inliers} points" if hit.verified else "similar"
+
+
+def place_text(hit: Hit) -> str:
+    """Such as "1:02.4" or "page 3". Empty for a photo."""
+    if hit.time is None:
+        return f"page {hit.page}" if hit.page else ""
+    minutes, seconds = divmod(round(hit.time, 1), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    return f"{hours}:{minutes:02d}:{seconds:04.1f}" if hours else f"{minutes}:{seconds:04.1f}"
 
 
 def meta_text(meta: Mapping[str, Any]) -> str:

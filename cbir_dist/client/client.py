@@ -24,7 +24,7 @@ from cbir_dist.conditions import Where, check_where
 from cbir_dist.errors import ImageError, StorageError, TooLargeError, UsageError
 from cbir_dist.items import is_upload
 from cbir_dist.layout import Layout, is_listening
-from cbir_dist.queries import MAX_K, Indexed, Level, Options, Palette, Query, SearchCalls
+from cbir_dist.queries import MAX_K, Indexed, Level, Options, Palette, Query, SearchCalls, Words
 from cbir_dist.results import Answer, DuplicateGroup, Entry, Finding, Hit, Status, TreePage
 
 _BATCH = 16
@@ -78,14 +78,18 @@ class Client(ItemCalls, SearchCalls):
     def answer(self, queries: Sequence[Query], options: Options) -> list[Answer]:
         params = options.as_parameters()
         answers: list[Answer] = []
-        for picture, run in groupby(queries, lambda query: not isinstance(query, Indexed | Palette)):
+        for picture, run in groupby(queries, lambda query: not isinstance(query, Indexed | Palette | Words)):
             if picture:
                 for batch in in_batches(map(to_upload, run), _BATCH):  # type: ignore[arg-type]
                     answers += self._answer_pictures(batch, options)
                 continue
             for query in run:
                 if isinstance(query, Indexed):
-                    answers.append(self._get(Answer, f"{_image(query.id)}/similar", params))
+                    answers.append(
+                        self._get(Answer, f"{_image(query.id)}/similar", {**params, "at": query.at})
+                    )
+                elif isinstance(query, Words):
+                    answers.append(self._answer_words(query, params))
                 elif isinstance(query, Palette):
                     answers.append(self._get(Answer, "search/colors", {**params, "color": query.colors}))
         return answers
@@ -93,12 +97,12 @@ class Client(ItemCalls, SearchCalls):
     def status(self) -> Status:
         return self._get(Status, "status")
 
-    def entry(self, id: int) -> Entry:
-        return self._get(Entry, _image(id))
+    def entry(self, id: int, at: float | None = None) -> Entry:
+        return self._get(Entry, _image(id), {"at": at})
 
-    def thumbnail(self, id: int, side: int = 320) -> bytes:
-        """An indexed picture as a JPEG."""
-        return self._transport.request(f"{_image(id)}/thumbnail", {"side": side}).data
+    def thumbnail(self, id: int, side: int = 320, at: float | None = None) -> bytes:
+        """An indexed picture as a JPEG. `at` is a time or a page, as `Hit.at`."""
+        return self._transport.request(f"{_image(id)}/thumbnail", {"side": side, "at": at}).data
 
     def browse(
         self, node: int | None = None, offset: int = 0, limit: int = 60, where: Where = None
@@ -140,6 +144,14 @@ class Client(ItemCalls, SearchCalls):
     def dismiss_ids(self, ids: Iterable[int]) -> None:
         """Mark indexed files as not copies of each other. The client's token must be the write token."""
         self._transport.request("duplicates/dismiss", {"id": list(ids)}, b"")
+
+    def _answer_words(self, words: Words, params: dict[str, Any]) -> Answer:
+        params, image = {**params, "text": words.text}, words.image
+        if image is None or isinstance(image, Indexed):
+            return self._get(Answer, "search/text", params | (vars(image) if image else {}))
+        name, data = to_upload(image)
+        with naming(name):
+            return self._get(Answer, "search/text", params, data)
 
     def _answer_pictures(self, batch: list[Upload], options: Options) -> list[Answer]:
         """The server never sees a query's path, so the query's own file is put first, or left out, here."""

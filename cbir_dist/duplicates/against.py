@@ -23,7 +23,7 @@ from cbir_dist.queries import Level
 from cbir_dist.results import DuplicateGroup
 
 _BATCH = 4_096
-_NEW = -1  # The number of an external file's picture, if the index does not have its very bytes.
+NEW = -1  # The number of an external file's picture, if the index does not have its very bytes.
 
 
 def groups_against(
@@ -39,14 +39,14 @@ def groups_against(
 def _groups(
     table: PictureTable, comparer: Comparer, batch: Sequence[ExternalFile], level: Level
 ) -> Iterator[tuple[str, DuplicateGroup]]:
-    owns = [table.by_hash.get(external.hash, _NEW) for external in batch]
+    owns = [table.by_hash.get(external.hash, NEW) for external in batch]
     linked, near = _shortlists(table, batch)
-    wanted = {number for numbers in (owns, *linked) for number in numbers} - {_NEW}
+    wanted = {number for numbers in (owns, *linked) for number in numbers} - {NEW}
     indexed = holdings(table, wanted)
     helds, tasks = [], []
     for external, own, numbers in zip(batch, owns, linked, strict=True):
         held = {number: indexed[number] for number in numbers}
-        held[own] = _holding(table, external, indexed.get(own))
+        held[own] = external_holding(table, external, indexed.get(own))
         contents = {number: holding.content for number, holding in held.items()}
         offline = {number for number, content in contents.items() if content.source is None}
         helds.append(held)
@@ -66,7 +66,7 @@ def _groups(
             yield external.path, replace(found, reclaimable_bytes=spare)
 
 
-def _holding(table: PictureTable, external: ExternalFile, identical: Holding | None) -> Holding:
+def external_holding(table: PictureTable, external: ExternalFile, identical: Holding | None) -> Holding:
     """The external file, after the indexed files with its bytes that are still there."""
     seen = SeenFile(
         IndexedFile(None, external.path, external.size, "", None, external.span), True, external.inode or ""
@@ -109,7 +109,7 @@ def _neighbours(table: PictureTable, vectors: dict[str, np.ndarray]) -> Iterator
     """Arrays with a row of numbers, or -1, for each query."""
     everything = np.arange(len(table))
     for space, queries in vectors.items():
-        nobody = np.full(len(queries), _NEW)
+        nobody = np.full(len(queries), NEW)
         # More than within an index, where each picture is also found by others.
         yield (nearest := table.nearest(space, queries, nobody, everything, 2 * t.NEIGHBOURS).ids)
         if table.inverted is None or len(table) <= t.SMALL_COLLECTION:

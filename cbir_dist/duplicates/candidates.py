@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from cbir_dist.catalog.copies import IndexedFile, dismissals, files_of, picture_hashes
+from cbir_dist.catalog.copies import IndexedFile, dismissals, files_of, media_pictures, picture_hashes
 from cbir_dist.catalog.placements import clusters_of_all
 from cbir_dist.catalog.selection import Selection
 from cbir_dist.duplicates import thresholds as t
@@ -31,7 +31,15 @@ _SKETCH = 32, 32  # The size to which thumbnails are reduced for their search.
 class PictureTable:
     """The pictures of a selection, or all of them. No other picture or file takes part in a search."""
 
-    def __init__(self, snapshot: Snapshot, progress: Progress, selection: Selection | None = None) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        progress: Progress,
+        selection: Selection | None = None,
+        *,
+        media: bool | None = False,
+    ) -> None:
+        """It holds the photos or, with `media`, the videos and documents. With None, it holds both."""
         self.snapshot, self.selection = snapshot, selection
         self.progress = progress
         # "shape" ignores colour, turning and mirroring. "fusion" holds up better under crops and captions.
@@ -39,6 +47,8 @@ class PictureTable:
             space for space in ("shape", "fusion") if space in snapshot.generation.spaces
         ]
         self.rows: np.ndarray = snapshot.features.sizes()
+        if media is not None:
+            self.rows = self.rows[np.isin(self.rows[:, 0], media_pictures(snapshot.catalog)) == media]
         if selection is not None:
             self.rows = self.rows[selection.has_pictures(self.rows[:, 0])]
         self.pictures, self.files = self.rows[:, 0], self.rows[:, 4]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from cbir_dist.model.encoding import Encoding
 
 
@@ -18,3 +20,6 @@ class ExternalFile:
     """Offset and size, for a member of a shard."""
     data: bytes | None = None
     """The bytes of an upload, whose `path` is only a name."""
+    format: str | None = None
+    later: np.ndarray | int = 0
+    """The sum of the fusion vectors of its later frames or pages."""

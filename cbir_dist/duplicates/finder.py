@@ -7,6 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import get_args
 
+import numpy as np
+
+from cbir_dist.catalog.copies import MEDIA, media_pictures
 from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.selection import Selection
 from cbir_dist.catalog.verdicts import VerdictCache, forget_removed
@@ -15,6 +18,7 @@ from cbir_dist.duplicates.candidates import PictureTable
 from cbir_dist.duplicates.comparer import Comparer
 from cbir_dist.duplicates.external import ExternalFile
 from cbir_dist.duplicates.grouping import Compare
+from cbir_dist.duplicates.media.worker import MediaComparer
 from cbir_dist.duplicates.members import SAME_BYTES, beside, holdings
 from cbir_dist.duplicates.pair.verdict import Verdict
 from cbir_dist.duplicates.tasks import Task
@@ -47,18 +51,43 @@ def find_duplicates(
         )
     table = PictureTable(snapshot, progress, selection)
     with _comparing(snapshot, timeout, progress) as (comparer, cache):
+        others: list[ExternalFile] = []
         if externals is None:
-            return groups_within(table, comparer, cache, level)
-        from cbir_dist.duplicates.against import groups_against
+            groups = groups_within(table, comparer, cache, level)
+        else:
+            from cbir_dist.duplicates.against import groups_against
 
-        return groups_against(table, comparer, externals, level)
+            groups = groups_against(table, comparer, _photos(externals, others), level)
+        if not media_pictures(snapshot.catalog):
+            return groups
+        from cbir_dist.duplicates.media import groups as media
+
+        both = (
+            PictureTable(snapshot, progress, selection, media=True),
+            MediaComparer(cache, timeout, progress),
+        )
+        if externals is not None:
+            groups += media.groups_against(*both, others)
+            return sorted(groups, key=lambda group: next(c.path for c in group.members if c.id is None))
+        groups += media.groups_within(*both)
+        return sorted(groups, key=lambda group: (-group.reclaimable_bytes, group.members[0].path))
+
+
+def _photos(externals: Iterable[ExternalFile], others: list[ExternalFile]) -> Iterator[ExternalFile]:
+    """The videos and documents go to `others`."""
+    for external in externals:
+        if external.format in MEDIA:
+            others.append(external)
+        else:
+            yield external
 
 
 def compare_copies(
     snapshot: Snapshot, pairs: Sequence[tuple[Copy, Copy]], timeout: float, progress: Progress
 ) -> list[Copy]:
     """For each (kept, other) of indexed files: how `other` stands to `kept`, and whether it is spare."""
-    table = PictureTable(snapshot, progress)
+    table = PictureTable(snapshot, progress, media=None)
+    media = set(table.numbers(np.intersect1d(table.pictures, media_pictures(snapshot.catalog))).tolist())
     numbers = {copy: table.by_hash.get(bytes.fromhex(copy.hash)) for pair in pairs for copy in pair}
     held = holdings(table, {number for number in numbers.values() if number is not None}, every_name=True)
     seen = {(number, file.file.path): file for number, holding in held.items() for file in holding.files}
@@ -69,8 +98,14 @@ def compare_copies(
             (a, _), (b, _) = places[kept], places[other]
             if tuple(sorted((table.hashes[a], table.hashes[b]))) not in table.dismissed:
                 tasks[a, b] = Task(partial(_pair, a, b), {a: held[a].content, b: held[b].content})
-    with _comparing(snapshot, timeout, progress) as (comparer, _):
+    whole = [(a, b) for a, b in tasks if a != b and media & {a, b}]
+    for pair in whole:
+        del tasks[pair]
+    with _comparing(snapshot, timeout, progress) as (comparer, cache):
         verdicts = dict(zip(tasks, comparer.results(list(tasks.values())), strict=True))
+        if whole:
+            contents = [(held[a].content, held[b].content) for a, b in whole]
+            verdicts |= zip(whole, MediaComparer(cache, timeout, progress).verdicts(contents), strict=True)
 
     def judged(kept: Copy, other: Copy) -> Copy:
         refusal = replace(other, confirmed=False, spare=False, transform=None, differences=())

@@ -1,6 +1,5 @@
 """Looks at files to see whether they are still what was indexed. None is decoded here."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Sequence
@@ -9,13 +8,16 @@ from dataclasses import dataclass, replace
 
 from cbir_dist.catalog.copies import IndexedFile
 from cbir_dist.errors import CbirError
+from cbir_dist.images.formats import VIDEO
 from cbir_dist.items import is_upload
 from cbir_dist.sources import files, local
-from cbir_dist.sources.locations import is_url
-from cbir_dist.sources.read import read_bytes
+from cbir_dist.sources.contents import digest_of, open_content
+from cbir_dist.sources.locations import is_url, resolved
+from cbir_dist.sources.names import suffix
 
 _THREADS = 4
-_SIDECARS = ".xmp", ".XMP", ".aae", ".AAE", ".mov", ".MOV"
+_SIDECARS = ".xmp", ".XMP", ".aae", ".AAE"
+_OF_PHOTOS, _OF_VIDEOS = (".mov", ".MOV"), (".srt", ".vtt", ".heic", ".HEIC", ".jpg", ".JPG")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +65,8 @@ def _by_stamp(file: IndexedFile) -> SeenFile:
 
 def _sidecars(path: str) -> frozenset[str]:
     stem = os.path.splitext(path)[0]
-    names = [(stem, extension) for extension in _SIDECARS] + [(path, ".xmp"), (path, ".json")]
+    own = _OF_VIDEOS if suffix(path) in VIDEO.extensions.split() else _OF_PHOTOS
+    names = [(stem, extension) for extension in _SIDECARS + own] + [(path, ".xmp"), (path, ".json")]
     return frozenset(end.lower() for start, end in names if os.access(start + end, os.F_OK))
 
 
@@ -72,6 +75,7 @@ def _has_hash(file: IndexedFile, hash: bytes) -> bool:
         stamped = is_url(file.path) and not file.span and file.stamp
         if stamped and files.stat(file.path) == (file.size, file.stamp):
             return True
-        return hashlib.sha256(read_bytes(file.path, file.span)).digest() == hash
+        with open_content(resolved(file.path), file.span) as content:
+            return digest_of(content) == hash
     except CbirError:
         return False

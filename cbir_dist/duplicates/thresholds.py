@@ -165,3 +165,15 @@ SHARPENED, SHARPENED_WHILE_SHRUNK, BLURRED = 1.22, 1.42, 2.0  # gains of the fin
 SCENE_PART = 0.15  # of the area
 SCENE_CENTRAL = 0.1  # of the inliers
 SCENE_CORRELATION = 0.45
+
+# Videos and documents.
+MEDIA_COSINE, MEDIA_NEIGHBOURS = 0.75, 6  # between the means of their parts' vectors
+MEDIA_SIDE, MEDIA_BLOCK = 640, 8  # pixels: at which frames are compared, and of the blocks that may differ
+SAME_FRAME, LOCAL_CHANGE = 9.0, 26.0  # levels: the mean difference of a frame, and of one block
+COMPRESSED_BLOCK, MOST_COMPRESSED = 7, 45.0  # compression, in the worst block: times the mean, and levels
+OTHER_FRAMES = 0.05  # of a video's frames
+SAME_LENGTH = 0.25  # seconds
+SAME_SHAPE = 0.02
+FINER_VIDEO, FINER_PAGE = 1.005, 1.1  # Ratios of fine detail. JPEG adds some, and video codecs smooth.
+LARGER_FILE = 1.1
+SAME_SOUND = 4.0  # decibels, on average over any second

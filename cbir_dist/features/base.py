@@ -38,6 +38,14 @@ class WorkingImage:
             self._vectors[feature] = np.asarray(feature.describe(self), np.float32)
         return self._vectors[feature]
 
+    @staticmethod
+    def vectors(feature: Feature, images: Sequence[WorkingImage]) -> list[np.ndarray]:
+        """As `vector` of each. A network takes them as a batch."""
+        if lacking := [image for image in images if feature not in image._vectors]:
+            for image, vector in zip(lacking, feature.describe_all(lacking), strict=True):
+                image._vectors[feature] = np.asarray(vector, np.float32)
+        return [image._vectors[feature] for image in images]
+
 
 type Images = Sequence[np.ndarray | WorkingImage]
 
@@ -74,6 +82,8 @@ class Feature(Learned, ABC):
     """
 
     needs_keypoints: ClassVar[bool] = False
+    device = "cpu"
+    """Where it runs, if it is a network."""
 
     @classmethod
     def check_installed(cls) -> None:
@@ -106,3 +116,6 @@ class Feature(Learned, ABC):
     @abstractmethod
     def describe(self, image: WorkingImage) -> np.ndarray:
         """The vector of one picture."""
+
+    def describe_all(self, images: Sequence[WorkingImage]) -> list[np.ndarray]:
+        return list(map(self.describe, images))

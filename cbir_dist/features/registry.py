@@ -21,5 +21,9 @@ POOLED_LCF = "lcf-pooled"
 """One more name that takes a weight: the `lcf` feature, pooled over the whole picture."""
 
 
+TEXT = "text"
+"""The feature that words can search. It takes no weight: it is a space of its own, of the same name."""
+
+
 def feature_class(name: str) -> type[Feature]:
-    return resolve_name(f"cbir_dist.features.{FEATURES[name]}")
+    return resolve_name(f"cbir_dist.features.{(FEATURES | {TEXT: 'siglip:Siglip'})[name]}")

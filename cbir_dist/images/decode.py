@@ -18,7 +18,7 @@ from cbir_dist.images.limits import check_bytes, check_pixels
 from cbir_dist.images.pillow_guard import quiet
 from cbir_dist.images.resize import render
 
-__all__ = ["Region", "UprightImage", "decode", "thumbnail_jpeg", "to_picture"]
+__all__ = ["Region", "UprightImage", "as_jpeg", "decode", "thumbnail_jpeg", "to_picture"]
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,12 @@ def to_picture(
 
 def thumbnail_jpeg(data: bytes, side: int) -> bytes:
     """A small upright JPEG with none of the original's metadata."""
+    return as_jpeg(decode(data, side))
+
+
+def as_jpeg(image: UprightImage) -> bytes:
     buffer = io.BytesIO()
-    Image.fromarray(decode(data, side).rgb).save(buffer, "JPEG", quality=85)
+    Image.fromarray(image.rgb).save(buffer, "JPEG", quality=85)
     return buffer.getvalue()
 
 

@@ -21,13 +21,18 @@ def facts_of(data: bytes) -> Facts:
     name = taken = camera = None
     # Broken metadata, in any of its many ways, does not spoil the picture.
     with suppress(Exception), quiet():
-        format = next(format for format in FORMATS if _matches(data, format))
+        format = format_of(data)
+        assert format is not None
         name = format.name.lower()
         exif = _exif(data, format)
         camera = _camera(_text(exif.get(Tag.Make)), _text(exif.get(Tag.Model)))
         shot = exif.get_ifd(ExifTags.IFD.Exif)
         taken = _time(shot.get(Tag.DateTimeOriginal)) or _time(shot.get(Tag.DateTimeDigitized))
     return Facts(name, taken, camera)
+
+
+def format_of(data: bytes) -> Format | None:
+    return next((format for format in FORMATS if _matches(data, format)), None)
 
 
 def _matches(data: bytes, format: Format) -> bool:
@@ -41,8 +46,23 @@ def _matches(data: bytes, format: Format) -> bool:
 def _exif(data: bytes, format: Format) -> Image.Exif:
     if format.module == "raw":
         return raw.tiff_tags(data) if data.startswith(raw.TIFF) else _exif_of_preview(data)
+    if format.module == "jpeg_xl":
+        return _exif_of_box(data)
     image = heif.open_heic(data) if format.name == "Heic" else pillow.open_image(data, format)
     return Image.Image.getexif(image)  # PNG's own method decodes the picture first
+
+
+def _exif_of_box(data: bytes) -> Image.Exif:
+    """JPEG XL has the boxes of HEIF. Its EXIF starts with an offset, and may be compressed."""
+    from imagecodecs import brotli_decode
+
+    found = [
+        data[box.body : box.end] for kind in (b"Exif", b"brob") for box in heif.find_boxes(data, kind)[:8]
+    ]
+    body = next(body for body in found if body.startswith((b"Exif", b"\0")))
+    body = bytes(brotli_decode(body[4:], out=1 << 20)) if body.startswith(b"Exif") else body
+    (exif := Image.Exif()).load(body[4 + int.from_bytes(body[:4]) :])
+    return exif
 
 
 def _exif_of_preview(data: bytes) -> Image.Exif:

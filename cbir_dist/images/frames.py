@@ -19,7 +19,12 @@ MOST_PIXELS = 64_000_000
 
 _RAW_SIDE = 1_024
 _ANIMATED_OR_PAGED = {"AVIF", "GIF", "HEIC", "PNG", "TIFF", "WEBP"}
-_NOT_READ = {"PSD": "layers", "ICO": "further sizes", "JPEG2000": "more than 8 bits"}
+_NOT_READ = {
+    "PSD": "layers",
+    "ICO": "further sizes",
+    "JPEG2000": "more than 8 bits",
+    "JXL": "metadata, frames or more than 8 bits",
+}
 _PHOTOSHOP_LAYERS = 37724
 
 

@@ -44,7 +44,7 @@ def load(data: bytes, target: Target, format: Format) -> StoredImage | None:
     if not has_brand(data, format):
         return None
     # Checked here because a whole thumbnail or first frame would hide it.
-    if any(box.end > len(data) for box in _find(data, b"mdat")):
+    if any(box.end > len(data) for box in find_boxes(data, b"mdat")):
         raise ImageError("The picture is cut off or damaged.")
     if format.name == "Heic":
         return _load_heic(data, target)
@@ -61,7 +61,7 @@ def _load_heic(data: bytes, target: Target) -> StoredImage:
     geometry = Geometry(image.size)
     # An embedded thumbnail decodes far faster. Cameras store a grid of tiles and make good thumbnails.
     # libheif usually stores no grid, and its thumbnails merely drop pixels.
-    if _find(data, b"meta", b"iref", b"dimg"):
+    if find_boxes(data, b"meta", b"iref", b"dimg"):
         image.draft(None, target.draft_size(geometry))
     image.load()
     return StoredImage(image, geometry)
@@ -71,12 +71,12 @@ def _repaired_avif(data: bytes) -> bytes:
     """Mend two faults of early encoders, which libavif has since come to refuse."""
     patched = bytearray(data)
     # Several property lists with the same version and flags: tell them apart by an unused flag.
-    for number, box in enumerate(_find(data, b"meta", b"iprp", b"ipma")[:4]):
+    for number, box in enumerate(find_boxes(data, b"meta", b"iprp", b"ipma")[:4]):
         patched[box.body + 2] = number
     # An alpha plane that is linked to item 0, which cannot exist: link it to the primary picture.
-    for link in _find(data, b"meta", b"iref", b"auxl"):
+    for link in find_boxes(data, b"meta", b"iref", b"auxl"):
         if data[link.end - 2 : link.end] == b"\0\0":
-            primary = _find(data, b"meta", b"pitm")[0]
+            primary = find_boxes(data, b"meta", b"pitm")[0]
             patched[link.end - 2 : link.end] = data[primary.end - 2 : primary.end]
     return bytes(patched)
 
@@ -85,7 +85,7 @@ def _brands(data: bytes) -> set[bytes]:
     return {data[at : at + 4] for at in range(8, min(int.from_bytes(data[:4]), 256), 4)}
 
 
-def _find(data: bytes, *path: bytes) -> list[_Box]:
+def find_boxes(data: bytes, *path: bytes) -> list[_Box]:
     boxes = [_Box(b"", 0, 0, len(data))]
     for kind in path:
         boxes = [

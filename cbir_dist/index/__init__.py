@@ -23,7 +23,7 @@ from cbir_dist.errors import (
 )
 from cbir_dist.index.folder import Location, recipe_named
 from cbir_dist.index.items import ItemCalls
-from cbir_dist.queries import Level, Options, Palette, Query, SearchCalls
+from cbir_dist.queries import Level, Options, Palette, Query, SearchCalls, Words, check_at
 from cbir_dist.results import (
     Answer,
     CheckReport,
@@ -151,7 +151,7 @@ class Index(ItemCalls, SearchCalls):
             usable = not snapshot.store.search_may_rebuild or self._layout.writable()
             return answer(snapshot, queries, options, milvus=usable, scan=self._scan())
 
-        if options.verify and not all(isinstance(query, Palette) for query in queries):
+        if options.verify and not all(isinstance(query, Palette | Words) for query in queries):
             self._gain_inverted()
         try:
             return self._with_snapshot(ask)
@@ -185,23 +185,26 @@ class Index(ItemCalls, SearchCalls):
         with self._reading() as catalog:
             return read_status(catalog)
 
-    def entry(self, id: int) -> Entry:
+    def entry(self, id: int, at: float | None = None) -> Entry:
+        """An indexed file. With `at`, it has the size and colours of that frame or page."""
         from cbir_dist.catalog.entries import Entries
 
         def read(snapshot: Snapshot) -> Entry:
             entries = Entries(snapshot.catalog, snapshot.generation)
-            return entries.labelled([entries.by_id(id).entry.id])[0]
+            entry = entries.by_id(id, check_at(at)).entry
+            (labelled,) = entries.labelled([entry.id])
+            return replace(entry, key=labelled.key, meta=labelled.meta)
 
         return self._with_snapshot(read)
 
-    def thumbnail(self, id: int, side: int = 320) -> bytes:
-        """A JPEG of an indexed file, made from the original."""
+    def thumbnail(self, id: int, side: int = 320, at: float | None = None) -> bytes:
+        """A JPEG of an indexed file, made from the original. `at` is a time or a page, as `Hit.at`."""
         from cbir_dist.catalog.entries import Entries
-        from cbir_dist.images.decode import thumbnail_jpeg
-        from cbir_dist.sources.read import read_indexed
+        from cbir_dist.images.decode import as_jpeg
+        from cbir_dist.search.originals import read_picture
 
-        file = self._with_snapshot(lambda snapshot: Entries(snapshot.catalog, snapshot.generation).by_id(id))
-        return thumbnail_jpeg(file.copy or read_indexed(file.entry.path, file.span), side)
+        file = self._with_snapshot(lambda now: Entries(now.catalog, now.generation).by_id(id, check_at(at)))
+        return as_jpeg(read_picture(file, side))
 
     def browse(
         self, node: int | None = None, offset: int = 0, limit: int = 60, where: Where = None
@@ -341,4 +344,6 @@ class Index(ItemCalls, SearchCalls):
 
         with suppress(NotFoundError):
             self.search(synthetic_picture(0))
+        with suppress(NotFoundError, UsageError):  # without the text space or its extra, only words fail
+            self.search_text("a photo")
         self.host_milvus()

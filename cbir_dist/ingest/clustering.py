@@ -5,10 +5,13 @@ from dataclasses import asdict
 
 import numpy as np
 
-from cbir_dist.catalog.clusterings import Clustering, add_tree, set_space_field
+from cbir_dist.catalog.clusterings import Clustering, add_tree, calibration_of, set_space_field
 from cbir_dist.catalog.features import FeatureTables
+from cbir_dist.catalog.model_files import load_arrays
+from cbir_dist.features.registry import TEXT
 from cbir_dist.model.spaces import space_class
 from cbir_dist.vectors.calibration import calibrate
+from cbir_dist.vectors.top_k import Block
 from cbir_dist.vectors.tree import ClusterTree, cluster_count, sample_size
 
 CALIBRATION_QUERIES = 500
@@ -28,6 +31,10 @@ def cluster_space(
             yield vectors, assigned[-1]
 
     measure_recall(features, clustering, space, tree, shuffled, blocks())
+    if space == TEXT:
+        _measure_words(
+            features, clustering, tree, zip(features.blocks(space, pictures), assigned, strict=True)
+        )
     with catalog.transaction():
         add_tree(catalog, clustering, space, tree.to_bytes())
         set_space_field(catalog, clustering, space, "sizes", [0] * tree.clusters)
@@ -48,6 +55,23 @@ def measure_recall(
     queries = space_class(space).calibration_queries(held_out, vectors, CALIBRATION_QUERIES)
     measured = calibrate(tree, queries, blocks)
     set_space_field(features.catalog, clustering, space, "calibration", asdict(measured))
+
+
+def _measure_words(
+    features: FeatureTables,
+    clustering: Clustering,
+    tree: ClusterTree,
+    blocks: Iterable[tuple[Block, np.ndarray]],
+) -> None:
+    """Add the margins for queries by words. The recall that `status` shows is then theirs."""
+    catalog = features.catalog
+    phrases = load_arrays(catalog.layout, features.generation, "r")[f"{TEXT}-phrases"]
+    rows = ((vectors, clusters) for (_, vectors), clusters in blocks)
+    measured = asdict(calibrate(tree, (np.full(len(phrases), -1), phrases), rows))
+    measured["word_margins"] = measured.pop("margins")
+    set_space_field(
+        catalog, clustering, TEXT, "calibration", calibration_of(catalog, clustering, TEXT) | measured
+    )
 
 
 def assign(features: FeatureTables, tree: ClusterTree, space: str, pictures: np.ndarray) -> np.ndarray:

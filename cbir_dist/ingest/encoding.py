@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.generations import Generation, add_generation, correct_estimates, last_picture
 from cbir_dist.catalog.model_files import load_arrays, save_arrays
+from cbir_dist.ingest.carry_over import CarryOver
 from cbir_dist.ingest.encoder import Encoder
-from cbir_dist.ingest.jobs import Decoded, FileError, Outcome
+from cbir_dist.ingest.jobs import Decoded, FileError, Outcome, finished
 from cbir_dist.ingest.plan import Plan
 from cbir_dist.ingest.scheduler import Scheduler
 from cbir_dist.ingest.writer import Writer
@@ -20,6 +22,12 @@ from cbir_dist.settings import Settings
 from cbir_dist.workers.backends import open_backend
 from cbir_dist.workers.supervisor import Supervisor
 from cbir_dist.workers.threads import cores
+
+if TYPE_CHECKING:
+    from cbir_dist.model.model import Model
+
+_SAMPLED_PARTS = 64  # of one video or document
+_BYTES_PER_FILE, _NETWORK_COST = 1 << 20, 2  # What is as much work as one more small photo, or as two.
 
 
 class EncodingRun:
@@ -47,27 +55,36 @@ class EncodingRun:
             sample = self._sample(recipe, plan, writer)
         if not sample or writer.unreachable:
             return None
-        self._progress.start(f"Learning from {len(sample):,} pictures")
+        images = [image.rgb for _, image in sample] + [
+            rgb for _, image in sample for rgb in image.parts or ()
+        ]
+        self._progress.start(f"Learning from {len(images):,} pictures")
         with timed("learn"):
             from cbir_dist.model.model import Model
 
-            model, encodings = Model.learn_and_encode(recipe, [image.rgb for _, image in sample], cores())
-        arrays = model.arrays()
-        with catalog.transaction():
-            generation = add_generation(
-                catalog,
-                recipe.to_json(),
-                recipe.name,
-                recipe.has_keypoints,
-                model.spaces,
-                arrays,
-                plan.count(),
-                last_picture(catalog) + plan.count_changed(),
-            )
-            save_arrays(catalog.layout, generation.id, arrays)
+            model, encodings = Model.learn_and_encode(recipe, images, cores(), self._settings.device)
+        generation = self._add(model, plan.count(), last_picture(catalog) + plan.count_changed())
         # Learning has done most of the work of encoding its sample, which is all of a small collection.
-        pairs = zip(sample, encodings, strict=True)
-        writer.record([replace(outcome, value=image.encoded(e)) for (outcome, image), e in pairs], generation)
+        if not recipe.text:
+            pairs = zip(sample, encodings, strict=False)
+            done = [replace(o, value=image.encoded(e)) for (o, image), e in pairs if image.parts is None]
+            writer.record(done, generation)
+        return generation
+
+    def add_text(self, old: Generation, recipe: Recipe) -> Generation:
+        """A new generation with the model of `old`, and the text space that `recipe` adds to it."""
+        from cbir_dist.model.model import Model
+
+        self._progress.start("Loading the model for words")
+        model = Model.with_text(recipe, load_arrays(self._catalog.layout, old))
+        return self._add(model, old.learned_from, old.last_picture)
+
+    def _add(self, model: Model, learned_from: int, last: int) -> Generation:
+        catalog, recipe, arrays = self._catalog, model.recipe, model.arrays()
+        described = recipe.to_json(), recipe.name, recipe.has_keypoints, model.spaces
+        with catalog.transaction():
+            generation = add_generation(catalog, *described, arrays, learned_from, last)
+            save_arrays(catalog.layout, generation.id, arrays)
         return generation
 
     def _sample(self, recipe: Recipe, plan: Plan, writer: Writer) -> list[tuple[Outcome, Decoded]]:
@@ -76,9 +93,18 @@ class EncodingRun:
         self._progress.start("Sampling", len(jobs))
         images: dict[bytes, Decoded] = {}
         files: list[Outcome] = []
-        timeout = self._settings.file_timeout
+        timeout, parts = (
+            self._settings.file_timeout,
+            min(recipe.sample // max(len(jobs), 1) + 1, _SAMPLED_PARTS),
+        )
         scheduler = Scheduler(
-            self._supervisor_for(plan), recipe.side, None, lambda _: images, timeout, plan.attach
+            self._supervisor_for(plan, recipe),
+            recipe.side,
+            None,
+            lambda _: images,
+            timeout,
+            plan.attach,
+            parts=parts,
         )
         for outcomes in scheduler.run(jobs):
             images |= {o.digest: o.value for o in outcomes if o.digest and isinstance(o.value, Decoded)}
@@ -97,26 +123,40 @@ class EncodingRun:
             correct_estimates(self._catalog, generation)
             return
         arrays = load_arrays(self._catalog.layout, generation)
-        supervisor = self._supervisor_for(plan)
+        recipe = Recipe.from_json(generation.recipe)
+        supervisor, carry = self._supervisor_for(plan, recipe), CarryOver.to(self._catalog, generation)
         scheduler = Scheduler(
             supervisor,
-            Recipe.from_json(generation.recipe).side,
+            recipe.side,
             (generation.recipe, supervisor.backend.share(arrays)),
             partial(writer.known, generation),
             self._settings.file_timeout,
             plan.attach,
+            carry.shares if carry else lambda digests: {},
         )
         self._progress.start("Encoding", total)
         for outcomes in scheduler.run(plan.jobs()):
-            writer.record(outcomes, generation)
-            self._progress.advance(len(outcomes))
+            writer.record(outcomes, generation, carry)
+            self._progress.advance(len(finished(outcomes)))
             yield outcomes
         correct_estimates(self._catalog, generation)
 
-    def _supervisor_for(self, plan: Plan) -> Supervisor:
+    def _supervisor_for(self, plan: Plan, recipe: Recipe) -> Supervisor:
         if self._supervisor is None:
+            settings = self._settings
+            work = (
+                plan.count()
+                + plan.count_bytes() // _BYTES_PER_FILE
+                + _NETWORK_COST * plan.count() * recipe.has_network
+            )
             opening = open_backend(
-                self._settings, plan.count(), Encoder, self._settings.file_timeout, local=self._local
+                settings,
+                plan.count(),
+                Encoder,
+                settings.file_timeout,
+                settings.device,
+                local=self._local,
+                work=work,
             )
             self._supervisor = self._stack.enter_context(Supervisor(self._stack.enter_context(opening)))
         return self._supervisor

@@ -5,16 +5,18 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.entries import Entries
 from cbir_dist.catalog.features import FeatureTables
+from cbir_dist.catalog.files import FileTable
 from cbir_dist.catalog.generations import Generation
 from cbir_dist.catalog.model_files import load_arrays
 from cbir_dist.duplicates.external import ExternalFile
 from cbir_dist.errors import SourceError
 from cbir_dist.ingest.encoder import Encoder
-from cbir_dist.ingest.jobs import Encoded, FileError, Job, Outcome
+from cbir_dist.ingest.jobs import Encoded, FileError, Job, LaterParts, Outcome, finished
 from cbir_dist.ingest.scheduler import Scheduler
 from cbir_dist.model.recipe import Recipe
 from cbir_dist.progress import Progress
@@ -37,6 +39,7 @@ class ExternalFiles:
         self._progress = progress
         self._entries = Entries(catalog, generation)
         self._own = 0
+        self._later: dict[bytes | None, Any] = {}
         self._uploaded: dict[str, bytes] = {}
 
     def of(self, source: str | os.PathLike[str] | Sequence[tuple[str, bytes]]) -> Generator[ExternalFile]:
@@ -84,11 +87,18 @@ class ExternalFiles:
             return
         recipe, timeout = self._generation.recipe, self._settings.file_timeout
         self._progress.start("Comparing", len(jobs))
-        opening = open_backend(self._settings, len(jobs), Encoder, timeout, local=local)
+        opening = open_backend(
+            self._settings, len(jobs), Encoder, timeout, self._settings.device, local=local
+        )
         with opening as backend, Supervisor(backend) as supervisor:
             model = recipe, backend.share(load_arrays(self._catalog.layout, self._generation))
             side = Recipe.from_json(recipe).side
             for outcomes in Scheduler(supervisor, side, model, self._known, timeout).run(jobs):
+                for outcome in outcomes:
+                    if isinstance(outcome.value, LaterParts):
+                        vectors = (part.encoding.vectors["fusion"] for part in outcome.value.parts)
+                        self._later[outcome.digest] = sum(vectors, self._later.get(outcome.digest, 0))
+                outcomes = finished(outcomes)
                 # A file with the bytes of another in flight comes in the same list as that one.
                 fresh = {o.digest: o.value for o in outcomes if isinstance(o.value, Encoded)}
                 for outcome in outcomes:
@@ -109,7 +119,16 @@ class ExternalFiles:
             return None
         place = outcome.digest or b"", job.inode, job.span, self._uploaded.get(job.path)
         if isinstance(value, Encoded):
-            return ExternalFile(name, value.width, value.height, job.size, value.encoding, *place)
+            return ExternalFile(
+                name,
+                value.width,
+                value.height,
+                job.size,
+                value.encoding,
+                *place,
+                value.facts.format,
+                self._later.get(outcome.digest, 0),
+            )
         picture = self._entries.with_hash(outcome.digest or b"")
         assert picture is not None
         files = self._entries.by_picture([picture])[picture]
@@ -117,4 +136,12 @@ class ExternalFiles:
             self._own += 1
             return None
         encoding = FeatureTables(self._catalog, self._generation).encoding(picture)
-        return ExternalFile(name, files[0].entry.width, files[0].entry.height, job.size, encoding, *place)
+        return ExternalFile(
+            name,
+            files[0].entry.width,
+            files[0].entry.height,
+            job.size,
+            encoding,
+            *place,
+            FileTable(self._catalog).format_of(picture),
+        )

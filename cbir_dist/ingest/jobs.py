@@ -1,11 +1,12 @@
 """What passes between the planner, the encoders and the writer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from cbir_dist import errors
 from cbir_dist.errors import CbirError, ImageError, MissingDecoderError
-from cbir_dist.items import Facts
+from cbir_dist.items import Facts, Place
 from cbir_dist.text import printable
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ class Decoded:
     facts: Facts
     jpeg: bytes | None
     """The copy to keep of a new upload."""
+    parts: list[np.ndarray] | None = None
+    """Some later frames or pages, if the file is of a kind that has them."""
 
     def encoded(self, encoding: Encoding) -> Encoded:
         return Encoded(self.width, self.height, encoding, self.facts, self.jpeg)
@@ -71,11 +74,25 @@ class Encoded:
     encoding: Encoding
     facts: Facts = Facts()  # noqa: RUF009
     jpeg: bytes | None = None
+    place: Place | None = None
+
+
+@dataclass(frozen=True)
+class LaterParts:
+    """Some of the frames or pages that follow a file's first. They come before the file's own outcome."""
+
+    first: Encoded
+    parts: list[Encoded]
 
 
 @dataclass(frozen=True)
 class Outcome:
     job: Job
     digest: bytes | None
-    value: Encoded | Decoded | FileError | None
+    value: Encoded | LaterParts | Decoded | FileError | None
     """None if the same bytes had been seen before. It is only decoded for the learning sample."""
+
+
+def finished(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """Those that end a job."""
+    return [outcome for outcome in outcomes if not isinstance(outcome.value, LaterParts)]

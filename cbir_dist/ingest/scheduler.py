@@ -4,20 +4,26 @@ import itertools
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field, replace
-from typing import Any
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 from cbir_dist import metrics
 from cbir_dist.errors import CbirError, ClusterError
+from cbir_dist.images.formats import PDF, VIDEO
 from cbir_dist.ingest.jobs import Decoded, FileError, Job, Outcome
-from cbir_dist.sources.read import read_bytes
+from cbir_dist.model.encoding import Share
+from cbir_dist.sources.contents import open_content
+from cbir_dist.sources.locations import resolved
+from cbir_dist.sources.names import suffix
 from cbir_dist.workers.supervisor import MAX_CRASHES, Supervisor, WorkerState
 
 BATCH_FILES = 64
 BATCH_BYTES = 48 << 20
 BATCHES_PER_WORKER = 3  # so that a worker has its next call while the writer commits
+_LONG = {*VIDEO.extensions.split(), PDF.extensions}  # such a file ends a batch, so that workers share them
 _numbers = itertools.count()
 
 
@@ -40,7 +46,8 @@ class _Batch:
 class Scheduler:
     """One pass over some jobs. With a model it encodes them; without, it returns their pixels.
 
-    `attach` gives a job the bytes that a worker cannot read for itself.
+    `attach` gives a job the bytes that a worker cannot read for itself. `shares` says of which hashes only a
+    share is to be encoded. A sample takes up to `parts` pictures of a video or a document.
     """
 
     def __init__(
@@ -51,7 +58,10 @@ class Scheduler:
         known: Callable[[list[bytes]], Collection[bytes]],
         file_timeout: float,
         attach: Callable[[Job], Job] = lambda job: job,
+        shares: Callable[[list[bytes]], Mapping[bytes, Share]] = lambda digests: {},
+        parts: int = 1,
     ) -> None:
+        self._shares, self._parts = shares, parts
         self._attach = attach
         self._supervisor = supervisor
         self._side = side
@@ -65,7 +75,7 @@ class Scheduler:
         self._unseen: set[str] = set()
 
     def run(self, jobs: Iterable[Job]) -> Iterator[list[Outcome]]:
-        """Yields each job's outcome once. `known` must include a yielded hash by the next step."""
+        """Yields each job's outcome once, after its later parts. `known` must then include its hash."""
         jobs = iter(jobs)
         try:
             while True:
@@ -107,7 +117,7 @@ class Scheduler:
         size = 0
         while self._queue and len(chosen) < limit and size < BATCH_BYTES:
             chosen.append(self._queue.popleft())
-            size += chosen[-1].size
+            size += BATCH_BYTES if suffix(chosen[-1].path) in _LONG else chosen[-1].size
         return chosen
 
     def _send(self, worker: WorkerState, jobs: list[Job], *, alone: bool) -> None:
@@ -121,6 +131,10 @@ class Scheduler:
         reply = batch.future.result()
         for stage, seconds in reply.seconds.items():
             metrics.STAGE_SECONDS.labels(stage).inc(seconds)
+        if reply.later:
+            number, parts = reply.later
+            batch.future, batch.started = batch.worker.call("resume", batch.number), time.monotonic()
+            return [Outcome(batch.jobs[number], cast(Any, batch.digests)[number], parts)]
         return (
             self._choose(batch, reply.values) if batch.digests is None else self._finish(batch, reply.values)
         )
@@ -143,8 +157,12 @@ class Scheduler:
                 batch.wanted.append(number)
         if self._model is not None and batch.wanted:
             batch.worker.load_model(self._model)
-        method = "decode" if self._model is None else "encode"
-        batch.future = batch.worker.call(method, batch.number, batch.wanted, self._side)
+        if self._model is None:
+            batch.future = batch.worker.call("sample", batch.number, batch.wanted, self._side, self._parts)
+        else:
+            wanted = {cast(bytes, digests[number]): number for number in batch.wanted}
+            shares = {wanted[digest]: share for digest, share in self._shares(list(wanted)).items()}
+            batch.future = batch.worker.call("encode", batch.number, batch.wanted, self._side, shares)
         batch.started = time.monotonic()
         return outcomes
 
@@ -154,9 +172,7 @@ class Scheduler:
         batch.worker.tasks.remove(batch)
         outcomes = [
             # Pixels arrive as views of Ray's object store, which a whole sample would fill.
-            Outcome(
-                job, digest, replace(value, rgb=value.rgb.copy()) if isinstance(value, Decoded) else value
-            )
+            Outcome(job, digest, deepcopy(value) if isinstance(value, Decoded) else value)
             for (job, digest), value in zip(self._release(batch), values, strict=True)
         ]
         errors = {
@@ -205,7 +221,8 @@ class Scheduler:
         if not (self._supervisor.backend.remote and error.transient):
             return True
         try:
-            read_bytes(job.path, job.span)
+            with open_content(resolved(job.path), job.span):
+                pass
         except CbirError:
             return True
         if job.path in self._unseen:  # once may be a transient error

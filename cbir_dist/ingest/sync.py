@@ -250,7 +250,10 @@ class SyncRun:
             or not is_sound(catalog.layout, new)
             or (recipe and recipe != Recipe.from_json(new.recipe))
         ):
-            new = self._encoding.learn(recipe or Recipe.from_json(old.recipe), self.plan, writer)
+            if recipe and _only_adds_text(old, recipe) and is_sound(catalog.layout, old):
+                new = self._encoding.add_text(old, recipe)
+            else:
+                new = self._encoding.learn(recipe or Recipe.from_json(old.recipe), self.plan, writer)
         if new is not None:
             for _ in self._encoding.encode(new, self.plan, writer):
                 if writer.unreachable:
@@ -284,6 +287,11 @@ class SyncRun:
         for outcome, count in rest.items():
             metrics.IMAGES.labels(outcome).inc(count)
         return SyncReport(**counts, **rest)
+
+
+def _only_adds_text(generation: Generation, recipe: Recipe) -> bool:
+    current = Recipe.from_json(generation.recipe)
+    return bool(recipe.text) and recipe.text != current.text and recipe.differs_only_in_text(current)
 
 
 def _uses(generation: Generation, recipe: Recipe) -> bool:

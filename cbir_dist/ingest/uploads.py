@@ -9,7 +9,8 @@ from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.files import FileTable
 from cbir_dist.catalog.items import ItemRow, ItemTable
 from cbir_dist.catalog.uploads import UploadTable
-from cbir_dist.errors import UsageError
+from cbir_dist.errors import ImageError, UsageError
+from cbir_dist.images.formats import PDF, VIDEO
 from cbir_dist.images.limits import check_bytes
 from cbir_dist.ingest.jobs import Encoded
 from cbir_dist.items import NewItem, check_key, check_meta, is_upload, upload_path
@@ -28,7 +29,14 @@ class Upload(NamedTuple):
 
 
 def check_upload(item: NewItem) -> Upload:
-    return Upload(check_key(item.key), check_meta(item.meta), _file_bytes(item.image))
+    from cbir_dist.images.facts import format_of
+
+    upload = Upload(check_key(item.key), check_meta(item.meta), _file_bytes(item.image))
+    if format_of(upload.data) in (PDF, VIDEO):  # the index keeps only one small picture of an upload
+        raise ImageError(
+            "A video or a PDF cannot be uploaded: index the file, with a manifest for its key and metadata."
+        )
+    return upload
 
 
 def _file_bytes(image: Any) -> bytes:

@@ -7,15 +7,18 @@ from cbir_dist import metrics
 from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.features import FeatureTables
 from cbir_dist.catalog.files import FileTable
-from cbir_dist.catalog.generations import Generation
+from cbir_dist.catalog.generations import Generation, allow_for_parts
+from cbir_dist.catalog.parts import PartTable, part_hash
 from cbir_dist.catalog.sources import SourceTable
 from cbir_dist.catalog.uploads import UploadTable
-from cbir_dist.ingest.jobs import Encoded, FileError, Job, Outcome
+from cbir_dist.ingest.carry_over import CarryOver
+from cbir_dist.ingest.jobs import Encoded, FileError, Job, LaterParts, Outcome, finished
 from cbir_dist.ingest.mounts import Mounts
 from cbir_dist.ingest.plan import Plan
 from cbir_dist.ingest.uploads import kept_copy, record_upload
 from cbir_dist.items import is_upload
 from cbir_dist.metrics import timed
+from cbir_dist.model.encoding import Encoding
 from cbir_dist.sources.scan import gone
 
 
@@ -35,31 +38,55 @@ class Writer:
         """The hashes that `generation` has features for."""
         return FeatureTables(self._catalog, generation).known(digests)
 
-    def record(self, outcomes: Sequence[Outcome], generation: Generation | None) -> None:
+    def record(
+        self, outcomes: Sequence[Outcome], generation: Generation | None, carry: CarryOver | None = None
+    ) -> None:
         """Commit a batch. With no generation, the outcomes must all be errors."""
         catalog, files = self._catalog, self._files
         catalog.layout.need_room(len(outcomes) << 16)
         with timed("write"), catalog.transaction():
-            pictures, encodings = [], []
+            fresh: dict[int, Encoding] = {}
             for outcome in outcomes:
                 job, value = outcome.job, outcome.value
                 if isinstance(value, FileError):
                     self._fail(job, value, outcome.digest)
                     continue
-                picture = files.picture_id(outcome.digest)
+                if isinstance(value, LaterParts):
+                    assert generation is not None and outcome.digest is not None
+                    fresh |= self._add_parts(generation, outcome.digest, value)
+                    continue
                 if isinstance(value, Encoded):
-                    picture = picture or files.add_picture(
-                        outcome.digest, value.width, value.height, value.facts
-                    )
-                    pictures.append(picture)
-                    encodings.append(value.encoding)
+                    fresh[picture := self._picture(outcome.digest, value)] = value.encoding
+                else:
+                    picture = files.picture_id(outcome.digest)
                 if not is_upload(job.path):
                     self._place(job, picture)
                 elif not job.current:  # else its entry may have been replaced or deleted meanwhile
                     self._place_upload(job, picture, value)
+            if carry is not None:
+                fresh = {id: whole for id, part in fresh.items() if (whole := carry.completed(id, part))}
             if generation is not None:
-                FeatureTables(catalog, generation).add(pictures, encodings)
-            self._plan.done(outcome.job.path for outcome in outcomes)
+                FeatureTables(catalog, generation).add(list(fresh), list(fresh.values()))
+            self._plan.done(outcome.job.path for outcome in finished(outcomes))
+
+    def _picture(self, digest: bytes | None, value: Encoded, whole: int | None = None) -> int:
+        files = self._files
+        picture = files.picture_id(digest) or files.add_picture(
+            digest, value.width, value.height, value.facts
+        )
+        if value.place is not None:
+            PartTable(self._catalog).put(picture, whole or picture, value.place)
+        return picture
+
+    def _add_parts(self, generation: Generation, digest: bytes, later: LaterParts) -> dict[int, Encoding]:
+        """No search sees them until a file holds their first."""
+        allow_for_parts(self._catalog, generation, len(later.parts))
+        whole = self._picture(digest, later.first)
+        return {
+            self._picture(part_hash(digest, part.place), part, whole): part.encoding
+            for part in later.parts
+            if part.place
+        }
 
     def _place(self, job: Job, picture: int) -> None:
         id, old = self._files.at(job.path)

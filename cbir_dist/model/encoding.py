@@ -1,10 +1,14 @@
 """All that is stored of one picture."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 THUMBNAIL_SIDE = 64
+
+type Share = Literal["text", "rest"]
+"""A part of an encoding: the vector that words search, or all else."""
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,13 @@ from cbir_dist.features.keypoints import Keypoints
 from cbir_dist.features.lcf import PooledLcf
 from cbir_dist.features.palette import main_colors
 from cbir_dist.features.pca import Fusion
-from cbir_dist.features.registry import POOLED_LCF, feature_class
+from cbir_dist.features.registry import POOLED_LCF, TEXT, feature_class
+from cbir_dist.features.siglip import Siglip
 from cbir_dist.features.synthetic import synthetic_picture
 from cbir_dist.features.vlad import KeypointVlad
-from cbir_dist.model.encoding import Encoding, pack_thumbnail
+from cbir_dist.model.encoding import Encoding, Share, pack_thumbnail
 from cbir_dist.model.recipe import Recipe
-from cbir_dist.model.spaces import FIXED_SPACES, FusedSpace, Space
+from cbir_dist.model.spaces import FIXED_SPACES, FeatureSpace, FusedSpace, Space
 
 _MIN_SAMPLE = 32  # A smaller sample is filled out with generated pictures.
 _VOCABULARY_PICTURES = 200
@@ -38,7 +39,7 @@ type _Rows = dict[Feature, np.ndarray]
 class Model:
     """Encodes pictures. Make one with `learn` or `from_arrays`. It never changes, so threads can share it."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, device: str = "cpu") -> None:
         self.recipe = recipe
         self.features = {name: feature_class(name)(**options) for name, options in recipe.features.items()}
         inputs = dict(self.features)
@@ -49,6 +50,11 @@ class Model:
             for name, space in recipe.spaces.items()
         }
         self._spaces: dict[str, Space] = {**self._fused, **FIXED_SPACES}
+        self.text = Siglip(**recipe.text) if recipe.text else None
+        if self.text:
+            self._spaces[TEXT] = FeatureSpace(self.text)
+        for feature in filter(None, [*self.features.values(), self.text]):
+            feature.device = device
         self._coder = KeypointCoder() if recipe.has_keypoints else None
 
     @classmethod
@@ -58,12 +64,14 @@ class Model:
 
     @classmethod
     def learn_and_encode(
-        cls, recipe: Recipe, images: Sequence[np.ndarray], threads: int = 1
+        cls, recipe: Recipe, images: Sequence[np.ndarray], threads: int = 1, device: str = "cpu"
     ) -> tuple[Self, list[Encoding]]:
-        """As `learn`, and also give the images' encodings. Learning has done most of the work for them."""
+        """As `learn`, and also give the images' encodings, all but the text space."""
         if not len(images):
             raise UsageError("A model needs at least one picture to learn from.")
-        model = cls(recipe)
+        model = cls(recipe, device)
+        if model.text:
+            model.text.learn(())
         pictures = [*images, *map(synthetic_picture, range(_MIN_SAMPLE - len(images)))]
         order = np.random.default_rng(0).permutation(len(pictures))
         sample = [pictures[i] for i in order]
@@ -74,13 +82,22 @@ class Model:
         return model, [encodings[at] for at in np.argsort(order)[: len(images)]]
 
     @classmethod
-    def from_arrays(cls, recipe: Recipe, arrays: Mapping[str, np.ndarray]) -> Self:
+    def from_arrays(cls, recipe: Recipe, arrays: Mapping[str, np.ndarray], device: str = "cpu") -> Self:
         """The model that gave these `arrays`. They may be read-only, and are not copied."""
-        model = cls(recipe)
+        model = cls(recipe, device)
         for prefix, part in model._parts().items():
             keys = {name: f"{prefix}-{name}" for name in part.learned}
             part.restore({name: arrays[key] for name, key in keys.items() if key in arrays})
         return model
+
+    @classmethod
+    def with_text(cls, recipe: Recipe, arrays: Mapping[str, np.ndarray]) -> Self:
+        """The model that gave these `arrays`, with the text space that `recipe` adds to it."""
+        text = Siglip(**recipe.text)
+        text.learn(())
+        return cls.from_arrays(
+            recipe, {**arrays, **{f"{TEXT}-{name}": a for name, a in text.arrays().items()}}
+        )
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All that the model has learned, by name."""
@@ -95,8 +112,19 @@ class Model:
     def space(self, name: str) -> Space:
         return self._spaces[name]
 
-    def encode(self, images: Images) -> list[Encoding]:
-        """All that an index stores of these RGB working images."""
+    def encode(self, images: Images, share: Share | None = None) -> list[Encoding]:
+        """All that an index stores of these RGB working images, or only one share of it."""
+        encodings = (
+            [Encoding({}, b"", b"", b"") for _ in images] if share == "text" else self._encode_rest(images)
+        )
+        if self.text and share != "rest":
+            for encoding, vector in zip(
+                encodings, self.text.describe_all(list(map(self.frame, images))), strict=True
+            ):
+                encoding.vectors[TEXT] = vector
+        return encodings
+
+    def _encode_rest(self, images: Images) -> list[Encoding]:
         rows = self._empty_rows(len(images))
         encodings = [
             one for part in _slices(len(images), _BATCH) for one in self._describe(images, rows, part)
@@ -131,7 +159,7 @@ class Model:
         images = [self.frame(image) for image in pixels[part]]
         keypoints = [self.keypoints(image) for image in images]
         for feature, table in rows.items():
-            table[part] = [image.vector(feature) for image in images]
+            table[part] = WorkingImage.vectors(feature, images)
         fixed = self.vectors(images, FIXED_SPACES)
         thumbnails = [pack_thumbnail(image.grey) for image in images]
         return [
@@ -158,7 +186,8 @@ class Model:
 
     def _parts(self) -> dict[str, Learned]:
         fusions = {f"space-{name}": space.fusion for name, space in self._fused.items()}
-        return {**self.features, **fusions, **({"codes": self._coder} if self._coder else {})}
+        optional = {name: part for name, part in {"codes": self._coder, TEXT: self.text}.items() if part}
+        return {**self.features, **fusions, **optional}
 
     def _learn_features(self, sample: Sequence[WorkingImage], pool: Executor) -> None:
         parts: list[Feature | KeypointCoder] = [*self.features.values()]

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from cbir_dist.errors import UsageError
-from cbir_dist.features.registry import FEATURES, POOLED_LCF, feature_class
+from cbir_dist.features.registry import FEATURES, POOLED_LCF, TEXT, feature_class
 
 _SHIPPED = Path(__file__).parent / "recipes"
 _WEIGHTED = (*FEATURES, POOLED_LCF)
@@ -99,6 +99,8 @@ class _RecipeFile(_Table, frozen=True):
     """The most keypoints to keep of a photo."""
     features: Annotated[dict[str, Any], _keys(FEATURES)] = {}
     spaces: Annotated[dict[str, SpaceRecipe], _keys(_DEFAULT_WEIGHTS)] = {}
+    text: Any = None
+    """The settings of the network for a search by words, if there is to be one."""
 
 
 class Recipe(_RecipeFile, frozen=True):
@@ -109,6 +111,13 @@ class Recipe(_RecipeFile, frozen=True):
     @property
     def has_keypoints(self) -> bool:
         return self.keypoints > 0
+
+    @property
+    def has_network(self) -> bool:
+        return bool(self.text) or "dino" in self.features
+
+    def differs_only_in_text(self, other: Recipe) -> bool:
+        return self.model_dump(exclude={"name", TEXT}) == other.model_dump(exclude={"name", TEXT})
 
     def to_json(self) -> str:
         return json.dumps(self.model_dump(), sort_keys=True)
@@ -143,7 +152,7 @@ def load_recipe(name_or_file: str | Path) -> Recipe:
         raise UsageError(f"The recipe {path} is not valid TOML: {error}.") from None
     except UsageError as error:
         raise UsageError(f"In the recipe {path}: {error}") from None
-    for name in recipe.features:
+    for name in [*recipe.features, *([TEXT] if recipe.text else [])]:
         feature_class(name).check_installed()
     return recipe
 
@@ -173,11 +182,16 @@ def _complete(name: str, file: _RecipeFile) -> Recipe:
     used = sorted(set().union(*(SpaceRecipe(**space).features for space in spaces.values())))
     if unused := sorted(set(file.features) - set(used)):
         raise UsageError(f"no space uses features.{unused[0]}: give it a weight, or leave it out.")
-    features = {key: _feature_settings(key, file) for key in used}
-    return Recipe.model_validate({**dict(file), "name": name, "features": features, "spaces": spaces})
+    features = {
+        key: _feature_settings(key, file, file.features.get(key, {}), "features", key) for key in used
+    }
+    text = None if file.text is None else _feature_settings(TEXT, file, file.text, TEXT)
+    return Recipe.model_validate(
+        {**dict(file), "name": name, "features": features, "spaces": spaces, TEXT: text}
+    )
 
 
-def _feature_settings(name: str, file: _RecipeFile) -> dict[str, Any]:
+def _feature_settings(name: str, file: _RecipeFile, given: Any, *place: str) -> dict[str, Any]:
     """A feature's settings, checked against the fields of its class."""
     feature: Any = feature_class(name)
     if feature.needs_keypoints and not file.keypoints:
@@ -187,4 +201,4 @@ def _feature_settings(name: str, file: _RecipeFile) -> dict[str, Any]:
         for field in dataclasses.fields(feature)
     }
     settings = create_model(name, __base__=_Table, **fields)
-    return _validate(settings, file.features.get(name, {}), "features", name).model_dump()
+    return _validate(settings, given, *place).model_dump()

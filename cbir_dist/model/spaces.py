@@ -54,8 +54,22 @@ class FusedSpace(Space):
     def encode(self, images: Sequence[WorkingImage]) -> np.ndarray:
         if not images:
             return np.empty((0, self.dimensions), np.float32)
-        rows = {name: [image.vector(feature) for image in images] for name, feature in self.features.items()}
+        rows = {name: images[0].vectors(feature, images) for name, feature in self.features.items()}
         return self.fusion.transform({name: np.stack(vectors) for name, vectors in rows.items()})
+
+
+class FeatureSpace(Space):
+    """One feature's vectors as they are, since its queries must meet them."""
+
+    def __init__(self, feature: Feature) -> None:
+        self.feature = feature
+
+    @property
+    def dimensions(self) -> int:
+        return self.feature.dimensions
+
+    def encode(self, images: Sequence[WorkingImage]) -> np.ndarray:
+        return np.stack(images[0].vectors(self.feature, images))
 
 
 class PaletteSpace(Space):

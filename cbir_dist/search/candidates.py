@@ -68,6 +68,10 @@ class Search:
     pixels: Pyramid
     shape: Callable[[], np.ndarray]
     """Gives the query's vector in the `shape` space."""
+    wanted: int = 10
+    """The number of hits."""
+    fusion: np.ndarray | None = None
+    """The query's vector in that space, if all pictures are alike in `space`: its cosines tell a scene."""
     keypoints: StoredKeypoints = field(init=False)
     """Of all the sizes tried so far."""
     neighbours: np.ndarray | None = None

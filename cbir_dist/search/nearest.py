@@ -35,13 +35,16 @@ class NearestSearch:
         self._entries = Entries(snapshot.catalog, snapshot.generation)
         self._exact, self._depth, self._milvus = exact, depth, milvus
 
-    def nearest(self, space: str, vectors: np.ndarray, k: int) -> list[Neighbours]:
+    def nearest(self, space: str, vectors: np.ndarray, k: int, *, words: bool = False) -> list[Neighbours]:
+        """Vectors of `words` lie apart from those of pictures, and are pruned by margins of their own."""
         snapshot, subset, vectors = self._snapshot, self._subset, np.asarray(vectors, np.float32)
         if subset is not None and self._is_small(subset):
             return self._scan([subset.vectors(space)], vectors, k)
         found: dict[int, Neighbours] = {}
         if partitions := snapshot.partitions(space) if self._milvus else None:
             pending = snapshot.pending(space)
+            if words:
+                partitions = replace(partitions, margins=partitions.word_margins)
             for row, affinity in enumerate(partitions.tree.affinity(vectors)):
                 with suppress(TooDeepError):
                     found[row] = self._live(partitions, pending, vectors[row], affinity, k)

@@ -9,6 +9,7 @@ import numpy as np
 
 from cbir_dist.features.base import WorkingImage
 from cbir_dist.features.binary_codes import unpack_keypoints
+from cbir_dist.features.registry import TEXT
 from cbir_dist.model.encoding import Encoding, unpack_thumbnail
 from cbir_dist.model.model import Model
 from cbir_dist.queries import Options
@@ -46,8 +47,10 @@ def rank(
     queries: Sequence[QueryPicture],
     options: Options,
     retrievers: Sequence[Retriever] = RETRIEVERS,
+    depth: int = 0,
 ) -> list[list[Ranked]]:
-    """The best `options.k` hits for each query. A recipe without keypoints runs no retriever."""
+    """The best `options.k` hits for each query, or `depth`. A recipe without keypoints runs no retriever."""
+    wanted, options = options.k, replace(options, k=max(options.k, depth))
 
     def rank_batch(batch: Sequence[QueryPicture]) -> list[list[Ranked]]:
         sources = [query.encoding or model.frame(np.asarray(query.rgb)) for query in batch]
@@ -61,7 +64,8 @@ def rank(
     def rank_one(query: QueryPicture, source: Source, vector: np.ndarray, nearest: list[int]) -> list[Ranked]:
         blob = source.keypoints if isinstance(source, Encoding) else model.keypoints(source)
         shape, pixels = partial(_vectors, model, [source], "shape"), Pyramid(_grey(model, query, source))
-        search = Search(query, options.by, vector, nearest, unpack_keypoints(blob), pixels, shape)
+        search = Search(query, options.by, vector, nearest, unpack_keypoints(blob), pixels, shape, wanted)
+        search.fusion = _vectors(model, [source], "fusion")[0] if options.by == TEXT else None
         for retriever in retrievers if model.recipe.has_keypoints else ():
             for candidates in retriever(model, pictures, search):
                 _check(pictures, candidates)
@@ -104,7 +108,8 @@ def _check(pictures: Pictures, candidates: Candidates) -> None:
             search.verdicts[id] = verdict
     search.verified -= set(ids)
     if significant := [id for id in ids if search.verdicts[id].significant]:
-        cosines = (pictures.vectors(search.space, significant) @ search.vector).tolist()
+        space, vector = (search.space, search.vector) if search.fusion is None else ("fusion", search.fusion)
+        cosines = (pictures.vectors(space, significant) @ vector).tolist()
         search.cosines.update(zip(significant, cosines, strict=True))
         search.verified |= {id for id in significant if search.verdicts[id].verified(search.cosines[id])}
 

@@ -70,6 +70,6 @@ class VectorRetriever:
         with self.lock:
             return self.entries.live(ids)
 
-    def nearest(self, space: str, vectors: np.ndarray, k: int) -> list[Neighbours]:
+    def nearest(self, space: str, vectors: np.ndarray, k: int, *, words: bool = False) -> list[Neighbours]:
         with self.lock:
-            return self._search.nearest(space, vectors, k)
+            return self._search.nearest(space, vectors, k, words=words)

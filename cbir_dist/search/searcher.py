@@ -1,44 +1,32 @@
 """The one searcher: from queries to hits. The CLI, `Index` and the query actors all run it."""
 
-import hashlib
-import os
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from cbir_dist.catalog.entries import Entries, StoredFile
-from cbir_dist.errors import ImageError, ReadError, UsageError
-from cbir_dist.images.decode import UprightImage, to_picture
-from cbir_dist.images.geometry import Box, Geometry, Region
+from cbir_dist.errors import UsageError
+from cbir_dist.features.arrays import unit
+from cbir_dist.features.registry import TEXT
+from cbir_dist.images.geometry import Box
 from cbir_dist.inverted.index import Scan
-from cbir_dist.items import is_upload
+from cbir_dist.items import Place, is_upload
 from cbir_dist.model.spaces import FIXED_SPACES
-from cbir_dist.queries import MAX_K, Indexed, Options, Palette, Query
-from cbir_dist.results import Answer, Entry, Hit, Point
-from cbir_dist.search.candidates import QueryPicture
+from cbir_dist.queries import MAX_K, Options, Palette, Query, Words
+from cbir_dist.results import Answer, Hit, Point
+from cbir_dist.search.candidates import SHORTLIST, QueryPicture
+from cbir_dist.search.preparing import PreparedQuery, prepare
 from cbir_dist.search.ranking import Ranked, rank
 from cbir_dist.search.retrieval import VectorRetriever
 from cbir_dist.search.snapshot import Snapshot
-from cbir_dist.sources.read import read_indexed
-from cbir_dist.sources.scan import canonical
 from cbir_dist.workers.threads import in_threads
 
+# Cosines between pictures spread about four times as widely as those between pictures and words.
+_PICTURE_BESIDE_WORDS = 0.25
 _WHOLE = ((0.0, 0.0), (1.0, 0.0), (1.0, 1.0), (0.0, 1.0))
-
-
-@dataclass(frozen=True)
-class PreparedQuery:
-    """A picture query, ready to be ranked."""
-
-    picture: QueryPicture
-    box: Box
-    """The part that is searched with, in pixels of the whole upright query."""
-    path: str | None = None
 
 
 def answer(
@@ -55,21 +43,16 @@ def answer(
     retriever = VectorRetriever(
         snapshot, selection, exact=options.exact, k=options.k, milvus=milvus, scan=scan
     )
-    palettes = {n: query for n, query in enumerate(queries) if isinstance(query, Palette)}
-    others = [n for n in range(len(queries)) if n not in palettes]
-    side = snapshot.model.recipe.side if others else 0  # a search by colour loads no model
-    prepared = dict(
-        in_threads(lambda n: (n, _prepare(snapshot, retriever, queries[n], side, options)), others)
-    )
     hits: dict[int, tuple[Hit, ...]] = {}
-    if palettes:
-        hits |= zip(palettes, _by_palette(retriever, list(palettes.values()), options), strict=True)
-    if prepared:
-        ranked = rank(snapshot.model, retriever, [query.picture for query in prepared.values()], options)
-        for (n, query), found in zip(prepared.items(), ranked, strict=True):
-            hits[n] = _hits(
-                retriever.entries, _identical_first(found, query.picture, options), options, query
-            )
+    for n, query in enumerate(queries):
+        if isinstance(query, Palette):
+            hits[n] = _by_palette(retriever, query, options)
+        elif isinstance(query, Words):
+            hits[n] = _by_words(snapshot, retriever, query, options)
+    if others := [n for n in range(len(queries)) if n not in hits]:
+        hits |= zip(
+            others, _by_pictures(snapshot, retriever, [queries[n] for n in others], options), strict=True
+        )
     work = retriever.clusters_searched // len(queries), retriever.rows_searched // len(queries)
     return [Answer(_wanted(hits[n], asked), *work) for n in range(len(queries))]
 
@@ -79,91 +62,86 @@ def _wanted(hits: tuple[Hit, ...], options: Options) -> tuple[Hit, ...]:
     return tuple(hit for hit in hits if hit.score >= least)[: options.k]
 
 
-def _by_palette(
-    retriever: VectorRetriever, palettes: list[Palette], options: Options
+def _by_pictures(
+    snapshot: Snapshot, retriever: VectorRetriever, queries: list[Query], options: Options
 ) -> list[tuple[Hit, ...]]:
+    snapshot.generation.check_space(options.by)
+    model, entries = snapshot.model, retriever.entries
+    prepared = list(
+        in_threads(lambda query: prepare(snapshot, retriever, query, model.recipe.side, options), queries)
+    )
+
+    def ranked(some: list[PreparedQuery], depth: int) -> list[list[Ranked]]:
+        found = rank(model, retriever, [query.picture for query in some], options, depth=depth)
+        return [
+            _identical_first(hits, query.picture, options) for hits, query in zip(found, some, strict=True)
+        ]
+
+    depth = max(options.k, SHORTLIST) if entries.has_parts else options.k
+
+    def finished(query: PreparedQuery, first: list[Ranked]) -> tuple[Hit, ...]:
+        best = _best_parts(entries, first, depth, options.k, lambda depth: ranked([query], depth)[0])
+        return _hits(entries, best, options, query)
+
+    return list(map(finished, prepared, ranked(prepared, depth), strict=True))
+
+
+def _by_palette(retriever: VectorRetriever, palette: Palette, options: Options) -> tuple[Hit, ...]:
     if options.region or options.verified_only or options.by != "fusion":
         raise UsageError("A search by colour takes no --region, --verified-only or --by.")
-    vectors = FIXED_SPACES["palette"].encode_queries([palette.colors for palette in palettes])
-    return [
-        _hits(
-            retriever.entries,
-            [Ranked(id, c, c) for id, c in zip(ids.tolist(), np.minimum(cosines, 1).tolist(), strict=True)],
-            options,
+    vectors = FIXED_SPACES["palette"].encode_queries([palette.colors])
+    return _by_cosine(retriever.entries, partial(retriever.nearest, "palette", vectors), options)
+
+
+def _by_words(
+    snapshot: Snapshot, retriever: VectorRetriever, words: Words, options: Options
+) -> tuple[Hit, ...]:
+    snapshot.generation.check_space(TEXT)
+    if (
+        options.verified_only
+        or options.by not in ("fusion", TEXT)
+        or (options.region and words.image is None)
+    ):
+        raise UsageError(
+            "A search by words takes no --verified-only or --by, and --region only with a picture."
         )
-        for ids, cosines in retriever.nearest("palette", vectors, options.k)
-    ]
+    model, query = snapshot.model, None
+    assert model.text is not None
+    vector = model.text.describe_words(words.text)
+    if words.image is not None:
+        query = prepare(snapshot, retriever, words.image, model.recipe.side, replace(options, verify=False))
+        stored, rgb = query.picture.encoding, np.asarray(query.picture.rgb)
+        own = stored.vectors[TEXT] if stored else model.vectors([model.frame(rgb)], [TEXT])[TEXT][0]
+        vector = unit(vector + _PICTURE_BESIDE_WORDS * own)
+    nearest = partial(retriever.nearest, TEXT, vector[None], words=query is None)
+    return _by_cosine(retriever.entries, nearest, options, query)
 
 
-def _prepare(
-    snapshot: Snapshot, retriever: VectorRetriever, query: Any, side: int, options: Options
-) -> PreparedQuery:
-    if isinstance(query, Indexed):
-        return _prepare_indexed(snapshot, retriever, query.id, side, options)
-    if isinstance(query, str | os.PathLike):
-        return _prepare_file(retriever, canonical(query), None, side, options)
-    return _prepare_image(retriever, query, side, options)
+def _by_cosine(
+    entries: Entries, nearest: Callable[[int], list], options: Options, query: PreparedQuery | None = None
+) -> tuple[Hit, ...]:
+    def ranked(depth: int) -> list[Ranked]:
+        ((ids, cosines),) = nearest(depth)
+        return [Ranked(id, c, c) for id, c in zip(ids.tolist(), np.minimum(cosines, 1).tolist(), strict=True)]
+
+    return _hits(
+        entries, _best_parts(entries, ranked(options.k), options.k, options.k, ranked), options, query
+    )
 
 
-def _prepare_indexed(
-    snapshot: Snapshot, retriever: VectorRetriever, id: int, side: int, options: Options
-) -> PreparedQuery:
-    """Search with the file, as any query does, or with its stored features if it is away or has changed."""
-    with retriever.lock:
-        file = Entries(snapshot.catalog, snapshot.generation).by_id(id)
-        entry, encoding = file.entry, snapshot.features.encoding(file.picture)
-    if options.region is not None and file.copy:
-        return _prepare_copy(retriever, file.copy, entry, side, options.region)
-    if options.region is not None:
-        return _prepare_file(retriever, entry.path, file.span, side, options)
-
-    def load(side: int) -> np.ndarray | None:
-        if file.copy:
-            return to_picture(file.copy, side).rgb
-        with suppress(ImageError, ReadError):
-            if hashlib.sha256(data := read_indexed(entry.path, file.span)).hexdigest() == entry.hash:
-                return to_picture(data, side).rgb
-        return None
-
-    identical = file.picture if retriever.live(np.array([file.picture]))[0] else None
-    rgb = load(side) if options.verify and snapshot.generation.has_keypoints else None
-    picture = QueryPicture(rgb, encoding, identical, max(entry.width, entry.height), load)
-    return PreparedQuery(picture, (0, 0, entry.width, entry.height), entry.path)
-
-
-def _prepare_copy(
-    retriever: VectorRetriever, copy: bytes, entry: Entry, side: int, region: Region
-) -> PreparedQuery:
-    """Search with a region of an upload, which is given in pixels of the original and not of its copy."""
-    box = left, top, right, bottom = Geometry((entry.width, entry.height)).box(region)
-    scale = to_picture(copy, 1).width / entry.width
-    reduced = left * scale, top * scale, max((right - left) * scale, 1), max((bottom - top) * scale, 1)
-    return replace(_prepare_image(retriever, copy, side, Options(region=reduced)), box=box, path=entry.path)
-
-
-def _prepare_file(
-    retriever: VectorRetriever, path: str, span: tuple[int, int] | None, side: int, options: Options
-) -> PreparedQuery:
-    try:
-        return replace(_prepare_image(retriever, read_indexed(path, span), side, options), path=path)
-    except (ImageError, ReadError) as error:
-        raise type(error)(f"Cannot search with {path}: {error}") from None
-
-
-def _prepare_image(retriever: VectorRetriever, image: Any, side: int, options: Options) -> PreparedQuery:
-    def decode(side: int) -> UprightImage:
-        # A PIL image loads itself on first use, and a batch may hold the same one twice.
-        with retriever.lock if isinstance(image, Image.Image) else nullcontext():
-            return to_picture(image, side, options.region)
-
-    upright, identical = decode(side), None
-    if options.region is None and isinstance(image, bytes):
-        digest = hashlib.sha256(image).digest()
-        with retriever.lock:
-            identical = retriever.entries.with_hash(digest)
-    left, top, right, bottom = box = Geometry((upright.width, upright.height)).box(options.region)
-    longest = round(max(right - left, bottom - top))
-    return PreparedQuery(QueryPicture(upright.rgb, None, identical, longest, lambda n: decode(n).rgb), box)
+def _best_parts(
+    entries: Entries, ranked: list[Ranked], depth: int, k: int, deeper: Callable[[int], list[Ranked]]
+) -> list[Ranked]:
+    """The best part of each file. While one video fills the `depth` hits asked for, more are asked for."""
+    while entries.has_parts:
+        wholes = entries.wholes([hit.id for hit in ranked])
+        best: dict[int, Ranked] = {}
+        for whole, hit in zip(wholes, ranked, strict=True):
+            best.setdefault(whole, hit)
+        if len(best) >= k or len(ranked) < depth or depth >= MAX_K:
+            return list(best.values())[:k]
+        ranked = deeper(depth := min(8 * depth, MAX_K))
+    return ranked
 
 
 def _identical_first(ranked: list[Ranked], query: QueryPicture, options: Options) -> list[Ranked]:
@@ -205,7 +183,7 @@ def _is_self(file: StoredFile, path: str | None, identical: int | None) -> bool:
 
 
 def _hit(file: StoredFile, ranked: Ranked, query: PreparedQuery | None) -> Hit:
-    entry = file.entry
+    entry, place = file.entry, file.place or Place()
     return Hit(
         entry.path,
         round(ranked.score, 5),
@@ -216,10 +194,12 @@ def _hit(file: StoredFile, ranked: Ranked, query: PreparedQuery | None) -> Hit:
         identical=query is not None and ranked.id == query.picture.identical,
         verified=ranked.verified,
         inliers=ranked.inliers,
-        outline=_in_pixels(ranked.outline, (0, 0, entry.width, entry.height)),
+        outline=_in_pixels(ranked.outline, place.box or (0, 0, entry.width, entry.height)),
         colors=entry.colors,
         query_outline=_in_pixels(ranked.query_outline, query.box) if query else None,
         hash=entry.hash,
+        time=place.time,
+        page=place.page,
     )
 
 

@@ -38,6 +38,7 @@ class Partitions:
     tree: ClusterTree
     sizes: np.ndarray
     margins: Sequence[float]
+    word_margins: Sequence[float]
 
     def search(self, vector: np.ndarray, limit: int, clusters: np.ndarray, scope: Scope) -> Neighbours:
         scope = replace(scope, rows=int(self.sizes[clusters].sum()))
@@ -127,8 +128,9 @@ class Snapshot:
                 np.array(records.cluster_sizes(catalog, clustering, space)),
             )
             self.store.prepare_search(name, int(sizes.sum()), ours=records.owns(catalog, clustering))
-            margins = records.calibration_of(catalog, clustering, space).get("margins", UNMEASURED)
-            self._partitions[space] = Partitions(self.store, name, self.tree(space), sizes, margins)
+            measured = records.calibration_of(catalog, clustering, space)
+            margins = [measured.get(kind, UNMEASURED) for kind in ("margins", "word_margins")]
+            self._partitions[space] = Partitions(self.store, name, self.tree(space), sizes, *margins)
         return self._partitions[space]
 
     def outdated(self) -> bool:

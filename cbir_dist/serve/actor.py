@@ -46,8 +46,8 @@ class QueryActor(Worker, SearchCalls):
     def answer(self, queries: Sequence[Query], options: Options) -> list[Answer]:
         return self._opened().answer(queries, options)
 
-    def thumbnail(self, id: int, side: int) -> bytes:
-        return self._opened().thumbnail(id, side)
+    def thumbnail(self, id: int, side: int, at: float | None = None) -> bytes:
+        return self._opened().thumbnail(id, side, at)
 
     def embed(self, data: bytes, space: str) -> list[float]:
         return self._opened().embed(data, space).tolist()

@@ -13,11 +13,22 @@ from pydantic import Field
 from cbir_dist import metrics
 from cbir_dist.client import protocol
 from cbir_dist.errors import ImageError
-from cbir_dist.queries import MAX_ID, Indexed, Level, Options, Palette
+from cbir_dist.queries import MAX_ID, Indexed, Level, Options, Palette, Words
 from cbir_dist.results import Answer, DuplicateGroup, Entry, Status, TreePage
 from cbir_dist.serve.actors import QueryActors
 from cbir_dist.serve.duplicates import Duplicates
-from cbir_dist.serve.inputs import WRITES, ColorParams, Id, SearchParams, Where, body_schema, pictures
+from cbir_dist.serve.inputs import (
+    WRITES,
+    At,
+    ColorParams,
+    Id,
+    IdParams,
+    SearchParams,
+    TextParams,
+    Where,
+    body_schema,
+    pictures,
+)
 
 if TYPE_CHECKING:
     from cbir_dist.index import Index
@@ -58,9 +69,10 @@ async def for_each[T](
 def search_routes(actors: QueryActors) -> APIRouter:
     router = APIRouter(tags=["search"])
 
-    async def ask(kind: str, query: bytes | Indexed | Palette, options: Options) -> Answer:
+    async def ask(kind: str, query: bytes | Indexed | Palette | Words, options: Options) -> Answer:
         start = time.perf_counter()
-        upload = query if isinstance(query, bytes) else None
+        picture = query.image if isinstance(query, Words) else query
+        upload = picture if isinstance(picture, bytes) else None
         (answer,) = await actors.call("answer", [query], options, input_key=upload)
         # Only answers are timed: quick refusals would make an overloaded server look fast.
         metrics.QUERY_SECONDS.labels(kind).observe(time.perf_counter() - start)
@@ -68,7 +80,7 @@ def search_routes(actors: QueryActors) -> APIRouter:
         metrics.ROWS_SEARCHED.inc(answer.rows_searched)
         return answer
 
-    for kind in ("upload", "id", "colors"):
+    for kind in ("upload", "id", "colors", "text"):
         metrics.QUERY_SECONDS.labels(kind)
 
     @router.post("/search", response_model=Answer, openapi_extra=body_schema(many=False))
@@ -91,10 +103,27 @@ def search_routes(actors: QueryActors) -> APIRouter:
         options = Options.parse(**params.model_dump(exclude={"color"}))
         return as_json(await ask("colors", Palette(tuple(params.color)), options))
 
+    async def by_words(params: TextParams, upload: bytes | None) -> Response:
+        options = Options.parse(**params.model_dump(exclude={"text", "id", "at"}))
+        indexed = None if params.id is None else Indexed(params.id, params.at)
+        return as_json(await ask("text", Words(params.text, indexed if upload is None else upload), options))
+
+    @router.get("/search/text", response_model=Answer)
+    async def search_text(params: Annotated[TextParams, Query()]) -> Response:
+        """The pictures that these words describe. The index needs the recipe `text`."""
+        return await by_words(params, None)
+
+    @router.post("/search/text", response_model=Answer, openapi_extra=body_schema(many=False))
+    async def search_text_and_picture(request: Request, params: Annotated[TextParams, Query()]) -> Response:
+        """The pictures that are like the one sent, and that these words describe."""
+        return await by_words(params, (await pictures(request, most=1))[0][1])
+
     @router.get("/images/{id}/similar", response_model=Answer)
-    async def search_id(id: Id, params: Search) -> Response:
+    async def search_id(id: Id, params: Annotated[IdParams, Query()]) -> Response:
         """The best matches for an indexed picture, itself first."""
-        return as_json(await ask("id", Indexed(id), Options.parse(**dict(params))))
+        return as_json(
+            await ask("id", Indexed(id, params.at), Options.parse(**params.model_dump(exclude={"at"})))
+        )
 
     return router
 
@@ -131,18 +160,19 @@ def collection_routes(index: Index, actors: QueryActors) -> APIRouter:
         return as_json(index.browse(node, offset, limit, where))
 
     @router.get("/images/{id}", response_model=Entry)
-    def entry(id: Id) -> Response:
-        """An indexed file's path, size and main colours."""
-        return as_json(index.entry(id))
+    def entry(id: Id, at: Annotated[At, Query()] = None) -> Response:
+        """An indexed file's path, size and main colours. With `at`, those of a frame or page."""
+        return as_json(index.entry(id, at))
 
     @router.get("/images/{id}/thumbnail", **_JPEG)
     async def thumbnail(
         id: Id,
         side: Side = 320,
+        at: Annotated[At, Query()] = None,
         v: Annotated[str, Query(description="The file's `hash`. It lets the answer be cached.")] = "",
     ) -> Response:
         """An indexed picture as an upright JPEG. It is made from the original, which must be at hand."""
-        data = await actors.call("thumbnail", id, side, input_key=id, low_priority=True)
+        data = await actors.call("thumbnail", id, side, at, input_key=id, low_priority=True)
         # An id outlives its content, so only an address that names the content may be cached.
         caching = "private, max-age=600" if v else "no-store"
         return Response(data, headers={"Cache-Control": caching}, media_type="image/jpeg")

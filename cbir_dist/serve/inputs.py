@@ -27,6 +27,18 @@ class ColorParams(SearchParams):
     color: list[str] = Field(description="One to five times: `#c0392b:70` (with `#` as `%23`), `navy`.")
 
 
+At = Annotated[float | None, Field(ge=0, lt=1e9, description="The `time` or `page` of a hit.")]
+
+
+class IdParams(SearchParams):
+    at: At = None
+
+
+class TextParams(IdParams):
+    text: str = Field(description="Such as `a red bus in the rain`.")
+    id: int | None = Field(None, ge=0, le=MAX_ID, description="An indexed picture that hits should be like.")
+
+
 async def _conditions(
     where: Annotated[list[str] | None, Query(description="Such as `price<20`. All must hold.")] = None,
 ) -> tuple[str, ...]:

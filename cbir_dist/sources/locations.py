@@ -58,3 +58,8 @@ def inside(path: str, folder: str) -> bool:
     """Whether a canonical path is this folder or lies below it."""
     separator = "/" if is_url(folder) else os.sep
     return path == folder or path.startswith(folder.rstrip(separator) + separator)
+
+
+def resolved(path: str) -> str:
+    """A local path with its links followed, or a URL as it is."""
+    return path if is_url(path) else os.path.realpath(path)

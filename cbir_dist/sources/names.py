@@ -5,10 +5,12 @@ import os
 import re
 from collections.abc import Sequence
 
-from cbir_dist.images.formats import FORMATS
+from cbir_dist.images.formats import FORMATS, is_installed
 from cbir_dist.sources.locations import is_url
 
-PICTURES = frozenset(extension for format in FORMATS for extension in format.extensions.split())
+PICTURES = frozenset(
+    extension for format in FORMATS if is_installed(format.extra) for extension in format.extensions.split()
+)
 LISTS = frozenset({"txt", "lst", "list"})
 MANIFESTS = frozenset({"csv", "tsv", "jsonl", "ndjson", "parquet"})
 SHARD = "tar"

@@ -3,24 +3,25 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from cbir_dist.images.formats import PDF, VIDEO, install_command, is_installed
 from cbir_dist.sources.names import suffix
 from cbir_dist.text import counted
 
 # For each kind: what one such file is called, and its extensions.
 _KINDS = {
-    "videos": (
-        "video",
-        "3g2 3gp asf avi dv flv insv m2ts m4v mkv mod mov mp4 mpeg mpg mts mxf ogv vob webm wmv",
-    ),
-    "documents": ("document", "djvu doc docx epub key odg odp ods odt pages pdf ppt pptx rtf xls xlsx xps"),
+    "videos": ("video", VIDEO.extensions),
+    "pdfs": ("PDF", PDF.extensions),
+    "unsupported_videos": ("unsupported video", "dv insv mod"),
+    "documents": ("document", "djvu doc docx epub key odg odp ods odt pages ppt pptx rtf xls xlsx xps"),
     "archives": ("archive", "7z bz2 cbr cbz dmg gz iso rar tar tbz2 tgz txz xz zip zst"),
     "unsupported_pictures": (
         "unsupported picture",
-        "afphoto ai bpg cdr dcm dds emf eps exr fff fit fits gpr hdr icns insp jxl jxr kra pcd pct pcx pict "
+        "afphoto ai bpg cdr dcm dds emf eps exr fff fit fits gpr hdr icns insp jxr kra pcd pct pcx pict "
         "psb raw svg svgz tga wdp wmf x3f xcf",
     ),
     "other": ("other file", ""),
 }
+_EXTRAS = {"videos": VIDEO.extra, "pdfs": PDF.extra}
 _KIND_OF = {extension: kind for kind, (_, extensions) in _KINDS.items() for extension in extensions.split()}
 
 
@@ -54,4 +55,8 @@ def sentence(counts: Mapping[str, int]) -> str:
         return ""
     *first, last = (counted(count, _KINDS[kind][0]) for kind, count in counts.items())
     verb = "was" if sum(counts.values()) == 1 else "were"
-    return f"{', '.join(first)}{' and ' * bool(first)}{last} {verb} not read."
+    text = f"{', '.join(first)}{' and ' * bool(first)}{last} {verb} not read."
+    if lacking := [kind for kind in _EXTRAS if kind in counts and not is_installed(_EXTRAS[kind])]:
+        names = " and ".join(f"{_KINDS[kind][0]}s" for kind in lacking)
+        text += f" To read {names}, {install_command(*map(_EXTRAS.__getitem__, lacking))}."
+    return text

@@ -1,11 +1,10 @@
 """Reading a picture's bytes from a local file, a URL or a member of a tar shard."""
 
-import os
 from contextlib import suppress
 
 from cbir_dist.errors import AbsentError
 from cbir_dist.sources import files, shards
-from cbir_dist.sources.locations import is_url
+from cbir_dist.sources.locations import resolved
 
 
 def read_bytes(path: str, span: shards.Span | None = None) -> bytes:
@@ -14,7 +13,7 @@ def read_bytes(path: str, span: shards.Span | None = None) -> bytes:
     `span` is a member's offset and size, which saves listing its shard. Raises AbsentError if nothing
     is there, ReadError if the cause may pass, and TooLargeError rather than read past the byte limit.
     """
-    return read_indexed(path if is_url(path) else os.path.realpath(path), span)
+    return read_indexed(resolved(path), span)
 
 
 def read_indexed(path: str, span: shards.Span | None = None) -> bytes:

@@ -2,7 +2,7 @@
 
 import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -36,11 +36,18 @@ class Handle(Protocol):
 
 
 @contextmanager
-def watchdog(seconds: float) -> Iterator[None]:
-    """End this process if the block takes longer. With no handler, the alarm stops native code too."""
+def watchdog(seconds: float) -> Iterator[Callable[[], None]]:
+    """End this process if the block takes longer. The function that it gets starts the time again.
+
+    With no handler, the alarm stops native code too.
+    """
+
+    def alive() -> None:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    alive()
     try:
-        yield
+        yield alive
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

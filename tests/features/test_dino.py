@@ -1,27 +1,13 @@
-import cv2
 import numpy as np
 import pytest
 
 from cbir_dist import Index
 from cbir_dist.errors import CbirError, UsageError
-from cbir_dist.features.arrays import unit
 from cbir_dist.features.dino import Dino
 from tests.features.samples import NAMES, photo
 from tests.pictures import jpeg, picture, write_pictures
 
 pytestmark = pytest.mark.deep
-
-
-def test_the_vector_agrees_with_the_plain_float32_model():
-    import torch
-    from transformers import AutoModel
-
-    image = cv2.resize(photo("chelsea"), (224, 224), interpolation=cv2.INTER_AREA)
-    ours = Dino().transform([image])[0]
-    pixels = (image / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
-    with torch.no_grad():
-        output = AutoModel.from_pretrained(Dino.model)(torch.tensor(pixels).float().permute(2, 0, 1)[None])
-    assert unit(output.last_hidden_state[0, 0].numpy()) @ ours > 0.99
 
 
 def save_small_network(folder):

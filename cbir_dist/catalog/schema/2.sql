@@ -52,3 +52,17 @@ CREATE TABLE overridden (
     listed BLOB,
     PRIMARY KEY (source, listed)
 );
+
+-- The frames, pages and figures of a file. `whole` is the first of them, and the picture that the file holds.
+-- `box` is a figure's place on its page.
+CREATE TABLE parts (
+    picture INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE,
+    whole INTEGER NOT NULL,
+    time DOUBLE PRECISION,
+    page INTEGER,
+    box TEXT
+);
+CREATE INDEX parts_by_whole ON parts (whole);
+CREATE TRIGGER whole_changed AFTER INSERT ON outbox BEGIN
+    INSERT INTO outbox (picture) SELECT picture FROM parts WHERE whole = new.picture AND picture != whole;
+END;

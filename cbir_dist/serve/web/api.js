@@ -49,8 +49,8 @@ let known;
 export const access = async () => (known ??= await json("access"));
 
 /** The browser caches it by the file's hash, since an id stays with a file whose content changes. */
-export const thumbnail = async ({ id, hash }, side, signal) =>
-  (await request(`images/${id}/thumbnail`, { side, v: hash }, { signal })).blob();
+export const thumbnail = async ({ id, hash, time, page }, side, signal) =>
+  (await request(`images/${id}/thumbnail`, { side, v: hash, at: page ?? time }, { signal })).blob();
 
 /** Show a blob in an image. Rejects if the browser cannot decode it. */
 export function show(image, blob) {

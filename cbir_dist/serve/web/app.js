@@ -8,10 +8,11 @@ import { colorsView } from "./colors.js";
 import { counted, fill, h, notice, skeleton } from "./dom.js";
 import { duplicatesView } from "./duplicates.js";
 import { dropped } from "./files.js";
-import { go, here, pickFile, remember, searchFile } from "./route.js";
+import { go, here, href, pickFile, remember, searchFile } from "./route.js";
 import { searchView } from "./search.js";
 import { failure } from "./states.js";
 import { moveFocus } from "./tiles.js";
+import { knowsWords, wordsBox } from "./words.js";
 
 const VIEWS = new Map([
   ["browse", browseView],
@@ -21,6 +22,7 @@ const VIEWS = new Map([
 ]);
 const STATUS_MILLISECONDS = 3000;
 const main = document.querySelector("main");
+const words = wordsBox("Search by words", (text) => text && go(href("search", { text })));
 let shown, address, status, leaving;
 
 const closeDialogs = () => document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
@@ -43,7 +45,9 @@ async function render(keepScroll) {
     return;
   }
   if (!status.images) return place({ element: emptyIndex(), live: true });
-  const key = [name, ...["id", "upload", "node", "level"].map((part) => params.get(part))].join();
+  const onlyWords = name === "search" && !params.has("id") && !params.has("upload") && params.get("text");
+  words.value = onlyWords || "";
+  const key = [name, Boolean(onlyWords), ...["id", "at", "upload", "node", "level"].map((part) => params.get(part))].join();
   if (shown?.key !== key) place({ key, ...VIEWS.get(name)(params, status) });
   else if (!keepScroll && scroll == null) scrollTo(0, 0);
   await shown.update(params, signal);
@@ -57,6 +61,7 @@ async function loadStatus(signal) {
     return { images: 0 }; // nothing has been indexed yet
   });
   document.getElementById("count").textContent = counted(status.images, "picture");
+  if (status.spaces && knowsWords(status) && !words.isConnected) document.getElementById("count").before(words);
 }
 
 /** Follow the index, so that totals stay true while it grows. */

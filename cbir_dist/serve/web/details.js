@@ -1,7 +1,7 @@
 // One picture, large, with its facts.
 
 import { button, copyButton, counted, fill, h, icon, isUpload, nameOf, percent } from "./dom.js";
-import { badge, colorLink, fullPhoto, outline } from "./photo.js";
+import { badge, colorLink, fullPhoto, outline, placeOf, searchFrom } from "./photo.js";
 import { href, showDialog } from "./route.js";
 import { linkedPanes } from "./zoom.js";
 
@@ -32,13 +32,14 @@ export function details(item, signal) {
       h("dl", null,
         item.key !== item.path && copied("Key", item.key),
         !isUpload(item) && copied("Path", item.path),
+        placeOf(item) && fact("At", placeOf(item)),
         fact("Size", `${item.width} × ${item.height}`),
         item.score != null && fact("Score", item.score.toFixed(3)),
         item.inliers > 0 && fact("Match", `${counted(item.inliers, "point")} agree`)),
       meta.length > 0 && h("dl.meta", null, meta),
       h("div.chips", null, item.colors.map((color) =>
         colorLink(color, null, h("i", { style: { background: color.hex } }), percent(color.share)))),
-      h("a.button.primary", { href: href("search", { id: item.id }) }, "Search from this picture"),
+      h("a.button.primary", { href: searchFrom(item) }, "Search from this picture"),
       palette.length > 0 && h("a.button", { href: href("colors", { color: palette }) }, "Search by its colours")));
   showDialog(dialog);
   zoom.show({ ...item, image: [fullPhoto(item, signal), !item.identical && outline(item)] });

@@ -49,6 +49,15 @@ export function outline({ outline, width, height }) {
     h("polygon", { points }));
 }
 
+/** Such as "1:02" or "page 3". Null for a photo. */
+export function placeOf({ time, page }) {
+  if (time == null) return page == null ? null : `page ${page}`;
+  return new Date(1000 * time).toISOString().slice(11, 19).replace(/^00:0?|^0/, "");
+}
+
+/** The address of a search from an indexed picture: for a video or a document, from this frame or page. */
+export const searchFrom = ({ id, time, page }) => href("search", { id, at: page ?? time });
+
 export function badge(hit) {
   if (!hit.identical && !hit.verified) return null;
   return h("span.badge", null, icon("check"), hit.identical ? "Identical" : "Verified");

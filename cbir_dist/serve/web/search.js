@@ -1,4 +1,4 @@
-// Search by a picture: an upload, or one of the index.
+// Search by a picture, which is an upload or one of the index, and by words.
 
 import { json, show, thumbnail } from "./api.js";
 import { cropper } from "./crop.js";
@@ -9,9 +9,11 @@ import { outline } from "./photo.js";
 import { folderMenu, showHits } from "./results.js";
 import { change, pickFile, uploads } from "./route.js";
 import { pickAgain } from "./states.js";
+import { knowsWords, wordsBox } from "./words.js";
 
 const MOST_OUTLINES = 9;
 const QUERY_SIDE = 960;
+const BY_PICTURE = ["verified_only", "by"];
 const OPTIONS = ["region", "by", "folder", "verified_only", "exact"];
 
 export const dropZone = (selector = "") =>
@@ -25,7 +27,9 @@ export const dropZone = (selector = "") =>
 export function searchView(params, status) {
   const id = params.get("id") && Number(params.get("id"));
   const file = uploads.get(params.get("upload"))?.[0];
-  if (id === null && !file) {
+  const at = params.get("at");
+  const pictured = id !== null || Boolean(file);
+  if (!pictured && (params.has("upload") || !params.get("text"))) {
     return { title: "Search", element: params.has("upload") ? pickAgain(pickFile) : dropZone(".tall"), update() {} };
   }
 
@@ -41,6 +45,7 @@ export function searchView(params, status) {
   const folders = folderMenu(status);
   const form = optionsForm(status, folders.field);
   const filter = filterBox();
+  const words = pictured && knowsWords(status) && wordsBox("Add words, as “at night”", (text) => change({ text }));
   let found = [];
   const results = h("section", {
     "aria-label": "Results",
@@ -62,8 +67,8 @@ export function searchView(params, status) {
   const toPixels = (box) => box.map((share, i) => Math.max(i >> 1, Math.round(share * scale[i % 2]))).join();
 
   async function preview() {
-    const about = file ? await showFile(image, file, QUERY_SIDE) : await json(`images/${id}`);
-    if (!file) await show(image, await thumbnail(about, QUERY_SIDE));
+    const about = file ? await showFile(image, file, QUERY_SIDE) : await json(`images/${id}`, { at });
+    if (!file) await show(image, await thumbnail({ ...about, time: at }, QUERY_SIDE));
     name.textContent = file ? file.name : nameOf(about);
     scale = [about.width, about.height];
     crop.stage.style.setProperty("--ratio", about.width / about.height);
@@ -78,23 +83,27 @@ export function searchView(params, status) {
     }
     options.where = conditions();
     filter.update();
+    const text = params.get("text");
+    if (words) words.value = text ?? "";
+    for (const input of form.elements) input.closest("label").hidden = Boolean(text) && BY_PICTURE.includes(input.name);
+    if (text) Object.assign(options, { text, verified_only: null, by: null });
     hint.hidden = Boolean(options.region);
     whole.hidden = !options.region;
     // With no preview the search still runs, and its error is the one that matters.
-    previewed ??= preview().catch(() => (previewed = null));
+    previewed ??= pictured ? preview().catch(() => (previewed = null)) : Promise.resolve();
     previewed.then(() => {
       if (scale && !signal.aborted) crop.set(options.region?.split(",").map((n, i) => n / scale[i % 2]));
     });
     const ask = async (k) => file
-      ? (await send("search", { ...options, k }, file, signal)).json()
-      : json(`images/${id}/similar`, { ...options, k }, { signal });
+      ? (await send(text ? "search/text" : "search", { ...options, k }, file, signal)).json()
+      : json(text ? "search/text" : `images/${id}/similar`, { ...options, k, at, id: text && id }, { signal });
     await showHits(results, signal, ask, (hits) => {
       showMatches((found = hits.filter((hit) => hit.query_outline && !hit.identical).slice(0, MOST_OUTLINES)));
-      return unconfirmed(hits, options, id, status);
+      return text ? null : unconfirmed(hits, options, id, status);
     });
   }
 
-  return { title: "Search", element: h("div.split", null, h("aside.panel", null, query, form, filter.element), results), update };
+  return { title: "Search", element: h("div.split", null, h("aside.panel", null, query, words, form, filter.element), results), update };
 }
 
 /** What to say if no hit is confirmed. That is never proof that the index lacks the picture. */
@@ -130,6 +139,7 @@ function optionsForm(status, folderField) {
       h("label.field", null, "Compare",
         h("select", { name: "by", onchange: ({ target }) => change({ by: target.value }) },
           h("option", { value: "" }, "Everything"),
-          h("option", { value: "lcf" }, "Colour layout"))),
+          h("option", { value: "lcf" }, "Colour layout"),
+          knowsWords(status) && h("option", { value: "text" }, "Meaning"))),
     folderField);
 }

@@ -2,16 +2,17 @@
 
 import { details } from "./details.js";
 import { button, h, icon, nameOf } from "./dom.js";
-import { badge, colorLink, outline, photo } from "./photo.js";
-import { href, remember } from "./route.js";
+import { badge, colorLink, outline, photo, placeOf, searchFrom } from "./photo.js";
+import { remember } from "./route.js";
 
 function tile(item, signal) {
   const name = nameOf(item);
   const ratio = Math.min(2.2, Math.max(0.65, item.width / item.height));
   const point = (event) => event.currentTarget.dispatchEvent(new CustomEvent("point", { bubbles: true, detail: item }));
   return h("li.tile", { style: { "--ratio": ratio }, onpointerenter: point, onfocusin: point },
-    h("a.frame", { href: href("search", { id: item.id }), title: item.path, "aria-label": `Search from ${name}` },
-      photo(item, signal), !item.identical && outline(item), badge(item)),
+    h("a.frame", { href: searchFrom(item), title: item.path, "aria-label": `Search from ${name}` },
+      photo(item, signal), !item.identical && outline(item), badge(item),
+      placeOf(item) && h("span.place", null, placeOf(item))),
     button(".expand", icon("expand"), () => details(item, signal), { "aria-label": `Details of ${name}` }),
     // The dialog offers these to the keyboard: here they would be five more stops a picture.
     h("div.colors", { "aria-hidden": "true" }, item.colors.map((color) =>

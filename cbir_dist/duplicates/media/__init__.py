@@ -1,0 +1,1 @@
+"""Copies among videos and among documents. They are compared whole, and never with photos."""
