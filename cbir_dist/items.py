@@ -1,5 +1,6 @@
 """Keys and metadata as users give them, and their limits. Standard library only."""
 
+import hashlib
 import json
 import math
 import os
@@ -79,7 +80,11 @@ class Place(NamedTuple):
 
 
 def upload_path(key: str) -> str:
-    return UPLOAD + quote(key, safe=" +,:=@", errors="surrogateescape")
+    """A long one ends in a digest, since PostgreSQL indexes no more than 2,600 bytes."""
+    name = quote(key, safe=" +,:=@", errors="surrogateescape")
+    return UPLOAD + (
+        name if len(name) <= 2_000 else f"{name[:2_000]}#{hashlib.sha256(name.encode()).hexdigest()}"
+    )
 
 
 def is_upload(path: str) -> bool:

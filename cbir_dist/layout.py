@@ -8,7 +8,7 @@ import socket
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cbir_dist.errors import BusyError, StorageError
@@ -18,6 +18,7 @@ from cbir_dist.text import size_text
 RESERVE_BYTES = 4 << 20
 # Socket paths end at about 100 bytes, and gRPC reads ours as a URI.
 _BINDABLE = re.compile(r"[\w./-]{1,72}", re.ASCII)
+_PASSWORD = r":[^:/@]*(?=@)|password=[^&]*"
 
 
 def is_listening(path: Path) -> bool:
@@ -30,6 +31,29 @@ def is_listening(path: Path) -> bool:
 @dataclass(frozen=True)
 class Layout:
     root: Path
+    catalog_uri: str | None = field(default=None, repr=False)
+    """Of PostgreSQL. The folder is then only a cache."""
+
+    @classmethod
+    def of(cls, folder: Path, catalog_uri: str | None) -> Layout:
+        """A shared catalog's cache is a subfolder of its own, so that it harms no index that is there."""
+        if catalog_uri is None:
+            return cls(folder)
+        name = hashlib.sha256(re.sub(_PASSWORD, "", catalog_uri).encode()).hexdigest()[:8]
+        return cls(folder / f".cache-{name}", catalog_uri)
+
+    @property
+    def shared(self) -> bool:
+        return self.catalog_uri is not None
+
+    @property
+    def place(self) -> str:
+        """Where the index is, for messages. It holds no password."""
+        return re.sub(r"(?<=//).*@|\?.*", "", self.catalog_uri) if self.catalog_uri else str(self.root)
+
+    @property
+    def inverted(self) -> Path:
+        return self.root / "inverted"
 
     @property
     def catalog(self) -> Path:
@@ -54,6 +78,8 @@ class Layout:
     def claim(self) -> None:
         """Make the folder ours and private, unless it holds other things."""
         self.root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if self.shared:
+            return
         names = {name for name in os.listdir(self.root) if not name.startswith(".")} - {"lost+found"}
         if names and self.catalog.name not in names:
             raise StorageError(

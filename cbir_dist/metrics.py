@@ -66,6 +66,13 @@ ACTOR_RESTARTS = Counter("cbir_actor_restarts", "Actors replaced after a crash o
 CALLS_IN_FLIGHT = Gauge(
     "cbir_queries_in_flight", "Calls that run on an actor or wait for one.", registry=REGISTRY
 )
+WRITES_IN_FLIGHT = Gauge("cbir_writes_in_flight", "Writes that run or wait their turn.", registry=REGISTRY)
+LAG = Gauge(
+    "cbir_index_lag", "Changes that a derived index has yet to take in.", ["index"], registry=REGISTRY
+)
+CATALOG_UP = Gauge("cbir_catalog_up", "Whether the catalog answered at the last scrape.", registry=REGISTRY)
+CATALOG_UP.set(1)  # `cbir index` ends if it does not
+CATALOG_SECONDS = Gauge("cbir_catalog_seconds", "Time that the catalog took for that.", registry=REGISTRY)
 
 
 @contextmanager

@@ -341,6 +341,16 @@ class Status:
     sources: tuple[Source, ...]
     spaces: tuple[SpaceStatus, ...]
     failures: tuple[Failure, ...]
+    catalog: str | None = None
+    """The PostgreSQL database that holds the catalog, or None for the SQLite file in the index folder."""
+
+
+@dataclass(frozen=True)
+class BackupReport:
+    """What `backup` wrote, or `restore` loaded."""
+
+    images: int
+    bytes: int
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Settings: flags first, then `CBIR_*` variables, then a TOML file."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from cbir_dist.errors import UsageError
+from cbir_dist.layout import Layout
 
 EMBEDDED = "embedded"
 """As a Milvus URI: back to the Milvus Lite in the index folder."""
@@ -30,6 +32,7 @@ class Settings(BaseSettings):
     metrics_port: int | None = Field(default=None, ge=1, le=65_535)
 
     ray_address: str | None = None
+    catalog_uri: SecretStr | None = None
     milvus_uri: str | None = None
     milvus_token: SecretStr | None = None
     milvus_ca_file: Path | None = None
@@ -55,6 +58,22 @@ class Settings(BaseSettings):
         if str(path) != os.fsencode(path).decode(errors="replace"):
             raise ValueError("Milvus needs a path that is valid UTF-8")
         return path
+
+    @field_validator("catalog_uri")
+    @classmethod
+    def _postgres_address(cls, uri: SecretStr | None) -> SecretStr | None:
+        if uri is None:
+            return None
+        if not (found := re.fullmatch(r"postgres(?:ql)?://(.*)", text := uri.get_secret_value().strip())):
+            raise ValueError("write it as postgresql://USER:PASSWORD@HOST/DATABASE")
+        # A piece of such a password would be taken for the host, and be shown in errors.
+        if re.search(r"[@/?].*@", found[1]):
+            raise ValueError("in a name or a password, write @ as %40, / as %2F and ? as %3F")
+        return SecretStr(text)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(self.index, self.catalog_uri.get_secret_value() if self.catalog_uri else None)
 
     @field_validator("milvus_uri")
     @classmethod

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from cbir_dist import Index
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.generations import active_generation
 from cbir_dist.catalog.model_files import load_model
 from cbir_dist.images.decode import decode
@@ -43,8 +43,8 @@ def main(recipe: str, photos: Path, out: Path) -> None:
                 query.name: [asdict(hit) for hit in index.search(query.read_bytes(), len(paths))]
                 for query in sorted(queries.iterdir())
             }
-        catalog = Catalog(Layout(stored / "index"))
-        model = load_model(catalog.layout, active_generation(catalog))
+        catalog = open_catalog(Layout(stored / "index"))
+        model = load_model(catalog, active_generation(catalog))
         catalog.close()
         encodings = model.encode([decode(path.read_bytes(), model.recipe.side).rgb for path in paths])
         arrays = {}

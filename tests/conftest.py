@@ -10,6 +10,26 @@ from tests.pictures import write_pictures
 SEEDS = [kind * 1000 + number for kind in range(4) for number in range(12)]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="Keep every index's catalog in PostgreSQL.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--postgres"):
+        items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _engine(request, tmp_path_factory):
+    if not request.config.getoption("--postgres"):
+        yield
+        return
+    from tests.postgres import catalogs_in_postgres
+
+    with catalogs_in_postgres(tmp_path_factory.mktemp("hook")):
+        yield
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _commands_hear_ctrl_c():
     """A shell's background job ignores SIGINT, and so would every command that a test starts."""

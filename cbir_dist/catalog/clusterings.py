@@ -31,13 +31,8 @@ class Clustering:
         return f"{self.prefix}_{space}"
 
 
-def _identity(catalog: Catalog) -> str:
-    """A text that tells an index from its copies, which must not write to its collections on a server."""
-    return json.dumps([str(catalog.layout.root.resolve()), catalog.inode])
-
-
 def owns(catalog: Catalog, clustering: Clustering) -> bool:
-    return clustering.owner == _identity(catalog)
+    return clustering.owner == catalog.owner()
 
 
 def clusterings(catalog: Catalog, *, active: bool) -> list[Clustering]:
@@ -53,7 +48,7 @@ def active_clustering(catalog: Catalog) -> Clustering | None:
 
 def add_clustering(catalog: Catalog, generation: Generation, uri: str | None, rows: int) -> Clustering:
     """Record a new clustering. Call it before making its collections, so that none is ever left unknown."""
-    fields = generation.id, f"cbir_{secrets.token_hex(8)}", uri, _identity(catalog), rows, 0
+    fields = generation.id, f"cbir_{secrets.token_hex(8)}", uri, catalog.owner(), rows, 0
     with catalog.transaction():
         id = catalog.value(
             "INSERT INTO clusterings (active, generation, prefix, uri, owner, rows, changes) "
@@ -80,8 +75,8 @@ def count_changes(catalog: Catalog, clustering: Clustering, changes: int) -> Non
 
 def drop_clustering(catalog: Catalog, clustering: Clustering) -> None:
     with catalog.transaction():
-        catalog.run(f"DROP TABLE {clustering.placements}")
-        catalog.run("DELETE FROM clusterings WHERE id = ?", clustering.id)
+        if catalog.drop_tables([clustering.placements]):
+            catalog.run("DELETE FROM clusterings WHERE id = ?", clustering.id)
 
 
 def space_names(catalog: Catalog, clustering: Clustering) -> list[str]:

@@ -1,123 +1,85 @@
-"""The connection to the catalog's SQLite file: statements, transactions and the `meta` table."""
+"""A connection to the catalog: statements, transactions and the `meta` table, on either engine."""
 
 import json
 import os
-import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cbir_dist.catalog.migrate import APPLICATION_ID, FORMAT, stand_in, upgrade
-from cbir_dist.errors import NotFoundError, StorageError
 from cbir_dist.layout import Layout
 
 if TYPE_CHECKING:
     import numpy as np
 
-_PATIENCE = 60  # seconds
 
+class Catalog(ABC):
+    """`engines.open_catalog` makes one. Statements mark their parameters with `?`.
 
-class Catalog:
-    IDS = "(SELECT value FROM json_each(?))"
+    Write transactions run one at a time, so the outbox is in order of commit.
+    """
+
+    IDS: str
     """A subquery that yields the integers of one parameter, made by `id_list`. Its length has no limit."""
-
-    CONTAINS = "instr({}, ?) > 0"
+    CONTAINS: str
     """Whether a column of bytes holds those of one parameter."""
-    LIST = "group_concat({})"
+    LIST: str
     """The integers of a column as one text, with commas between them."""
 
-    def __init__(self, layout: Layout, *, write: bool = False, durable: bool = False) -> None:
-        """A reader changes nothing. A writer upgrades an older format, under the writer's lock.
+    layout: Layout
+    identity: int | str
+    """Differs once the catalog has been made anew or restored."""
 
-        A `durable` commit survives a power cut. Other commits may be lost then, and the next run redoes them.
-        """
-        self.layout = layout
-        self._write = write
-        if not layout.catalog.is_file():
-            raise self._absent()
-        self.inode = layout.catalog.stat().st_ino
-        # To read in WAL mode, SQLite must find or create the log's files, or be told that nothing changes.
-        self._frozen = None if write or layout.writable() or self._has_log() else self._modified()
-        self._db = self._connect("rw" if write else "ro&immutable=1" if self._frozen else "ro")
-        try:
-            self._format = self._check_format()
-            self._db.execute("PRAGMA cache_size = -65536")
-            if write:
-                self._db.execute("PRAGMA journal_mode = WAL")  # a restored backup may have lost it
-                self._db.execute("PRAGMA foreign_keys = ON")
-                self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                self._db.execute("PRAGMA wal_autocheckpoint = 8192")
-            if self._format < FORMAT and write:
-                upgrade(self._db, layout, self._format)
-                self._format = FORMAT
-            elif self._format < FORMAT:
-                stand_in(self._db, self._format)
-        except BaseException:
-            self._db.close()
-            raise
+    @abstractmethod
+    def run(self, sql: str, *params: Any) -> Any:
+        """The statement's cursor."""
 
-    def _connect(self, mode: str) -> sqlite3.Connection:
-        uri = f"{self.layout.catalog.as_uri()}?mode={mode}"
-        return sqlite3.connect(
-            uri, uri=True, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
-        )
+    @abstractmethod
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
 
-    def _check_format(self) -> int:
-        if not self.value("SELECT count(*) FROM sqlite_schema"):
-            if not self._write:
-                raise self._absent()
-            self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            return 0
-        if self.value("PRAGMA application_id") != APPLICATION_ID:
-            raise StorageError(
-                f"{self.layout.catalog} belongs to another program: name another index folder."
-            )
-        if (version := self.format()) > FORMAT:
-            raise StorageError(
-                f"The index in {self.layout.root} has format {version}, newer than format {FORMAT} "
-                "that this cbir-dist reads: upgrade cbir-dist."
-            )
-        return version
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]:
+        """All or nothing for a writer; one unchanging view for a reader. It may be nested."""
 
-    def _has_log(self) -> bool:
-        return os.path.exists(f"{self.layout.catalog}-wal")
+    @abstractmethod
+    def version(self) -> int:
+        """A number that changes whenever another connection has committed."""
 
-    def _modified(self) -> int:
-        return self.layout.catalog.stat().st_ctime_ns
+    @abstractmethod
+    def format(self) -> int: ...
 
-    def _absent(self) -> NotFoundError:
-        return NotFoundError(f"There is no index in {self.layout.root}: make one with `cbir index FOLDER`.")
-
+    @abstractmethod
     def replaced(self) -> bool:
-        """Whether this connection is out of date: the file was restored, made anew or upgraded."""
-        try:
-            thawed = self._frozen and (self._has_log() or self._modified() != self._frozen)
-            return (
-                bool(self.layout.catalog.stat().st_ino != self.inode or thawed)
-                or self.format() != self._format
-            )
-        except FileNotFoundError:
-            return True
+        """Whether this connection is out of date or broken, so that a new one is needed."""
 
-    def close(self) -> None:
-        if not self._write:
-            self._db.close()
-            return
-        # The last writable connection would delete the log's files, and then a reader
-        # would have to create them, which it cannot on a full disk.
-        keeper = self._connect("ro")
-        with suppress(sqlite3.Error):
-            self._db.execute("PRAGMA busy_timeout = 200")
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            keeper.execute("SELECT count(*) FROM sqlite_schema").fetchall()
-        self._db.close()
-        keeper.close()
+    @abstractmethod
+    def owner(self) -> str:
+        """A text that tells an index from its copies, which must not write to its collections on a server."""
 
-    def run(self, sql: str, *params: Any) -> sqlite3.Cursor:
-        return self._db.execute(sql, params)
+    @abstractmethod
+    def size(self) -> int:
+        """The bytes that the index takes."""
 
-    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self._db.executemany(sql, rows)
+    @abstractmethod
+    def last_id(self, table: str) -> int:
+        """The highest id that a row of this table has ever had."""
+
+    @abstractmethod
+    def set_last_id(self, table: str, id: int) -> None: ...
+
+    @abstractmethod
+    def check_integrity(self) -> None: ...
+
+    @abstractmethod
+    def erase_deleted(self) -> None:
+        """Leave as little of deleted rows on disk as the engine allows."""
+
+    @abstractmethod
+    def release_space(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     def value(self, sql: str, *params: Any) -> Any:
         """The first column of the first row, or None."""
@@ -134,51 +96,6 @@ class Catalog:
         texts = self.run(f"SELECT {', '.join(map(self.LIST.format, columns))} FROM {tables}", *params)
         return [np.fromstring(text or "", np.int64, sep=",") for text in texts.fetchone()]
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing for a writer; one unchanging view for a reader. It may be nested."""
-        if self._db.in_transaction:
-            yield
-            return
-        self._wait_for_turn() if self._write else self._db.execute("BEGIN")
-        try:
-            yield
-            self._db.commit()
-        except BaseException:
-            self._db.rollback()
-            raise
-
-    def _wait_for_turn(self) -> None:
-        """Begin once no other connection is writing, however long that takes."""
-        self._db.execute("PRAGMA busy_timeout = 100")  # SQLite's own waiting cannot be interrupted
-        try:
-            while not self._db.in_transaction:
-                try:
-                    self._db.execute("BEGIN IMMEDIATE")
-                except sqlite3.OperationalError as error:
-                    if error.sqlite_errorcode not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_BUSY_RECOVERY):
-                        raise
-        finally:
-            self._db.execute(f"PRAGMA busy_timeout = {_PATIENCE * 1000}")
-
-    def version(self) -> int:
-        """A number that changes whenever another connection has committed."""
-        self.value("SELECT 1 FROM meta")  # the first read fixes what a transaction sees
-        return int(self.value("PRAGMA data_version"))
-
-    def format(self) -> int:
-        return int(self.value("PRAGMA user_version"))
-
-    def last_id(self, table: str) -> int:
-        """The highest id that a row of this table has ever had."""
-        return self.value("SELECT seq FROM main.sqlite_sequence WHERE name = ?", table) or 0
-
-    def check_integrity(self) -> None:
-        if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
-            raise StorageError(
-                f"{self.layout.catalog} is damaged ({' '.join(verdict.split())}): restore a backup."
-            )
-
     def meta(self, key: str) -> str | None:
         return self.value("SELECT value FROM meta WHERE key = ?", key)
 
@@ -192,20 +109,44 @@ class Catalog:
                 value,
             )
 
-    def erase_deleted(self) -> None:
-        """Write the file anew and empty its log, so that no deleted row can be read in either.
+    def rows(self, table: str) -> Iterator[Sequence[Any]]:
+        """A whole table, as a stream."""
+        return iter(self.run(f"SELECT * FROM {table}"))
 
-        `secure_delete` is not enough: it misses the old copies of rows that SQLite has moved between pages.
-        """
-        with storage_errors(self.layout):
-            self.layout.need_room(self.layout.catalog.stat().st_size)
-            self._db.execute("VACUUM")
-            if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-                raise StorageError("A long search is still reading the old state of the catalog.")
+    def insert(self, table: str, columns: int, rows: Iterable[Sequence[Any]]) -> None:
+        """Add any number of whole rows."""
+        self.run_many(f"INSERT INTO {table} VALUES ({', '.join('?' * columns)})", rows)
 
-    def release_space(self) -> None:
-        if self.value("PRAGMA freelist_count") > 256:
-            self._db.executescript("PRAGMA incremental_vacuum")
+    def drop_tables(self, tables: Iterable[str]) -> bool:
+        """Call it in a transaction. False if a reader still holds one of them: they then all stay."""
+        for table in tables:
+            self.run(f"DROP TABLE {table}")
+        return True
+
+    # The writer's lock. Only a shared catalog lets several jobs run at once.
+
+    def is_alone(self) -> bool:
+        """Whether no other job is encoding. Under the writer's lock, none can then begin to."""
+        return True
+
+    def beside_others(self) -> AbstractContextManager[None]:
+        """Give up the writer's lock for a block that only encodes, and take it again afterwards."""
+        return nullcontext()
+
+    def with_writer_lock(self) -> AbstractContextManager[None]:
+        """Inside `beside_others`, hold the lock for a block."""
+        return nullcontext()
+
+    # The files of models and of the inverted index. Only a shared catalog holds them, for other machines.
+
+    def store_file(self, path: Path) -> None:  # noqa: B027
+        """Make a file of the index folder available to all. Call it before anything names that file."""
+
+    def fetch_files(self, paths: Collection[Path], *, again: bool = False) -> None:  # noqa: B027
+        """Bring these files into the index folder, unless they are there."""
+
+    def keep_only_files(self, folder: Path, paths: Collection[Path]) -> None:  # noqa: B027
+        """Forget the other stored files below a folder."""
 
 
 def id_list(ids: Iterable[Any]) -> str:
@@ -220,25 +161,3 @@ def below(path: str) -> tuple[bytes, bytes, bytes]:
 
 
 AT_OR_BELOW = "(path = ? OR (path >= ? AND path < ?))"
-
-
-@contextmanager
-def storage_errors(layout: Layout) -> Iterator[None]:
-    """Turn what the disk and SQLite raise into one line that says what to do."""
-    try:
-        yield
-    except (OSError, sqlite3.DatabaseError) as error:
-        if isinstance(error, sqlite3.ProgrammingError | sqlite3.IntegrityError | BrokenPipeError):
-            raise
-        if os.path.isdir(layout.root):
-            layout.need_room()
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            message = f"{layout.catalog} is damaged ({error}): restore it from a backup, or use a new folder."
-        elif code == sqlite3.SQLITE_FULL:
-            message = f"The disk of {layout.root}, or of TMPDIR, is full: free some space and try again."
-        else:
-            message = (
-                f"Cannot use the index in {layout.root} ({error}): check its permissions and free space."
-            )
-        raise StorageError(message) from error

@@ -100,15 +100,19 @@ def add_generation(
         last_picture,
     )
     (generation,) = generations(catalog, "building")
+    create_tables(catalog, generation)
+    return generation
+
+
+def create_tables(catalog: Catalog, generation: Generation) -> None:
     catalog.run(f"CREATE TABLE {generation.encoded} (picture INTEGER PRIMARY KEY, colors BLOB NOT NULL)")
     catalog.run(
         f"CREATE TABLE {generation.details} (picture INTEGER PRIMARY KEY, thumbnail BLOB, keypoints BLOB)"
     )
-    for space in spaces:
+    for space in generation.spaces:
         catalog.run(
             f"CREATE TABLE {generation.vectors(space)} (picture INTEGER PRIMARY KEY, vector BLOB NOT NULL)"
         )
-    return generation
 
 
 def last_picture(catalog: Catalog) -> int:
@@ -144,6 +148,5 @@ def activate_generation(catalog: Catalog, generation: Generation) -> None:
 def drop_retired_generations(catalog: Catalog) -> None:
     for generation in generations(catalog, "retired"):
         with catalog.transaction():
-            for table in generation.tables:
-                catalog.run(f"DROP TABLE {table}")
-            catalog.run("DELETE FROM generations WHERE id = ?", generation.id)
+            if catalog.drop_tables(generation.tables):
+                catalog.run("DELETE FROM generations WHERE id = ?", generation.id)

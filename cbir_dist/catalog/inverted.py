@@ -13,6 +13,13 @@ def read_manifest(catalog: Catalog, generation: Generation) -> Manifest | None:
     return Manifest.from_json(catalog.meta(f"{_PREFIX}{generation.id}"))
 
 
+def fetch_manifest(catalog: Catalog, generation: Generation, *, again: bool = False) -> Manifest | None:
+    """As `read_manifest`. Its files are brought from a shared catalog into the index folder."""
+    if manifest := read_manifest(catalog, generation):
+        catalog.fetch_files([catalog.layout.inverted / file.name for file in manifest.files], again=again)
+    return manifest
+
+
 def save_manifest(catalog: Catalog, generation: Generation, manifest: Manifest | None) -> None:
     catalog.set_meta(f"{_PREFIX}{generation.id}", manifest.to_json() if manifest else None)
 

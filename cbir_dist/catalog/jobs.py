@@ -62,9 +62,13 @@ class JobTable[Job]:
 
     def add_unencoded(self, generation: Generation | None) -> None:
         """Make jobs of the indexed files that `generation` has no features for: all of them, for None."""
-        lacking = f"picture NOT IN (SELECT picture FROM {generation.encoded})" if generation else "TRUE"
+        lacking = (
+            generation and f"NOT EXISTS (SELECT 1 FROM {generation.encoded} e WHERE e.picture = f.picture)"
+        )
         self._catalog.run(f"DELETE FROM {self._table} WHERE current")
-        self._add(f'path, size, stamp, inode, "offset", TRUE FROM present WHERE {lacking} ORDER BY path')
+        self._add(
+            f'path, size, stamp, inode, "offset", TRUE FROM present f WHERE {lacking or "TRUE"} ORDER BY path'
+        )
 
     def count(self) -> int:
         return self._catalog.value(f"SELECT count(*) FROM {self._table}")
@@ -78,8 +82,8 @@ class JobTable[Job]:
     def count_surely_new(self) -> int:
         """The jobs that cannot be moves or copies, as no other file has their size."""
         return self._catalog.value(
-            f"SELECT count(DISTINCT size) FROM {self._table} "
-            "WHERE NOT current AND size NOT IN (SELECT size FROM files)"
+            f"SELECT count(*) FROM (SELECT size FROM {self._table} WHERE NOT current "
+            "EXCEPT SELECT size FROM files) sizes"
         )
 
     def jobs(self) -> Iterator[Job]:

@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from sqlite3 import Connection
 
 FORMAT = 2
+SCHEMA = Path(__file__).with_name("schema")
 APPLICATION_ID = 0x43424952  # "CBIR"
 
 
 def definitions(after: int) -> str:
     """The SQL that makes the tables which the formats after this one add."""
-    files = (Path(__file__).with_name("schema") / f"{number}.sql" for number in range(after + 1, FORMAT + 1))
+    files = (SCHEMA / f"{number}.sql" for number in range(after + 1, FORMAT + 1))
     return "".join(file.read_text(encoding="utf-8") for file in files)
 
 

@@ -114,14 +114,16 @@ class ScanTables:
         """The found files in the results whose items have changed, and that are not in this table of jobs."""
         return self._catalog.value(
             f"SELECT count(*) FROM {self._relabelled} r CROSS JOIN present f WHERE f.path = r.path "
-            f"AND r.path IN (SELECT path FROM {self.seen}) AND r.path NOT IN (SELECT path FROM {jobs})"
+            f"AND r.path IN (SELECT path FROM {self.seen}) "
+            f"AND NOT EXISTS (SELECT 1 FROM {jobs} j WHERE j.path = r.path)"
         )
 
     def without_facts(self) -> list[tuple[int, str, tuple[int, int] | None]]:
         """The pictures that lack facts, each with the path and span of a found, unchanged file."""
         rows = self._catalog.run(
             f"SELECT f.picture, f.path, f.offset, f.size FROM present f CROSS JOIN {self.seen} s "
-            "WHERE s.path = f.path AND s.stamp = f.stamp AND f.picture NOT IN (SELECT picture FROM facts)"
+            "WHERE s.path = f.path AND s.stamp = f.stamp "
+            "AND NOT EXISTS (SELECT 1 FROM facts t WHERE t.picture = f.picture)"
         )
         return [(p, os.fsdecode(path), None if at is None else (at, size)) for p, path, at, size in rows]
 

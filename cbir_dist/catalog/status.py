@@ -45,13 +45,14 @@ def read_status(catalog: Catalog) -> Status:
         failed=catalog.value(f"SELECT count(*) FROM {FAILED}"),
         missing=catalog.value("SELECT count(*) FROM files WHERE missing"),
         pending=len(pending_pictures(catalog, generation, clustering, cursor)) if generation else 0,
-        bytes=catalog.layout.size(),
+        bytes=catalog.size(),
         recipe=generation.recipe_name if generation else None,
         generation=generation.id if generation else None,
         recall=fusion.recall if fusion else None,
         keypoints=bool(generation and generation.has_keypoints),
         format=catalog.format(),
         milvus_uri=clustering.uri if clustering else None,
+        catalog=catalog.layout.place if catalog.layout.shared else None,
         waiting=json.loads(catalog.meta("waiting") or "null"),
         sources=tuple(
             Source(s.id, s.location, s.excludes, count_images(catalog, generation, s.id), s.searched)

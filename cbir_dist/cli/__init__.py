@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cbir_dist.cli import audit, duplicates, evaluate, index, items, reclaim, search, serve, status
+from cbir_dist.cli import audit, backup, duplicates, evaluate, index, items, reclaim, search, serve, status
 from cbir_dist.cli.output import say
 from cbir_dist.errors import CbirError, UsageError
 
@@ -36,6 +36,9 @@ for _command in (
     index.prune,
     index.rebuild,
     index.check,
+    backup.backup,
+    backup.restore,
+    backup.drop_vectors,
     evaluate.evaluate,
     serve.serve,
 ):

@@ -173,7 +173,7 @@ class _ServerFirst(SearchCalls):
     def __init__(self, index: Index) -> None:
         from cbir_dist.client.client import local_server
 
-        self._index, self._server = index, local_server(index.settings.index)
+        self._index, self._server = index, local_server(index.settings.layout)
 
     def answer(self, queries: Sequence[Query], options: Options) -> list[Answer]:
         if self._server is not None:

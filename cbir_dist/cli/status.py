@@ -13,7 +13,7 @@ def status(index: IndexOption = None, config: ConfigOption = None, json: JsonOpt
     if json:
         print_json(found)
     else:
-        print(printable(f"Index    {opened.settings.index} ({size_text(found.bytes)})"))
+        print(printable(f"Index    {found.catalog or opened.settings.index} ({size_text(found.bytes)})"))
         _show(found)
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from cbir_dist.cli.index import describe
 from cbir_dist.errors import BusyError, NotFoundError, RemovedError, SourceError
-from cbir_dist.layout import Layout
 from cbir_dist.results import SyncReport
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def index_with(index: Index, folders: Sequence[str]) -> Iterator[tuple[Index, tu
     """An index that holds the folders, and their ids there. It is a temporary one if ours may not."""
     from cbir_dist.settings import EMBEDDED
 
-    layout, sources = Layout(index.settings.index), []
+    layout, sources = index.settings.layout, []
     for folder in folders:
         source = None
         if layout.catalog.exists() and not layout.writable():
@@ -42,7 +41,9 @@ def index_with(index: Index, folders: Sequence[str]) -> Iterator[tuple[Index, tu
         return
     index.progress.note(f"{why}: searching through a temporary index.")
     with TemporaryDirectory(prefix="cbir-") as scratch:
-        settings = index.settings.model_copy(update={"index": Path(scratch), "milvus_uri": EMBEDDED})
+        settings = index.settings.model_copy(
+            update={"index": Path(scratch), "catalog_uri": None, "milvus_uri": EMBEDDED}
+        )
         with type(index)(settings=settings, progress=index.progress) as temporary:
             _report(temporary, ", ".join(folders), temporary.sync(*folders))
             yield temporary, ()

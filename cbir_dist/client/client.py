@@ -42,14 +42,15 @@ def connect(url: str, token: str | None = None, timeout: float | None = 60, retr
     return Client(url, token, timeout, retries)
 
 
-def local_server(index_folder: Path) -> Client | None:
+def local_server(layout: Layout) -> Client | None:
     """A client of the server of this index, if one runs on this machine.
 
     It talks over a Unix socket that only the index's owner can reach, so no token or port is involved.
     """
-    layout = Layout(index_folder)
     try:
-        if layout.catalog.exists() and is_listening(path := layout.socket_path(protocol.SOCKET_NAME)):
+        if (layout.root if layout.shared else layout.catalog).exists() and is_listening(
+            path := layout.socket_path(protocol.SOCKET_NAME)
+        ):
             return Client(path, None, timeout=90, retries=0)
     except OSError, StorageError:
         pass  # opening the index will report it

@@ -41,7 +41,7 @@ class Comparer:
 
     def __init__(self, snapshot: Snapshot, cache: VerdictCache, timeout: float, progress: Progress) -> None:
         catalog = snapshot.catalog
-        index = catalog.layout.root, catalog.inode, snapshot.generation, timeout
+        index = catalog.layout, catalog.identity, snapshot.generation, timeout
         self._supervisor = Supervisor(ProcessBackend(min(cores(), _MOST_WORKERS), PairWorker, *index))
         self._cache, self._progress = cache, progress
         self._known: dict[bytes, dict[VerdictKey, str | None]] = {}

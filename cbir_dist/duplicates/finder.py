@@ -10,7 +10,7 @@ from typing import get_args
 import numpy as np
 
 from cbir_dist.catalog.copies import MEDIA, media_pictures
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.selection import Selection
 from cbir_dist.catalog.verdicts import VerdictCache, forget_removed
 from cbir_dist.duplicates import thresholds as t
@@ -135,5 +135,5 @@ def _comparing(
             yield comparer, cache
     finally:
         if cache.written:  # perhaps about a picture that was removed in the meantime
-            with closing(Catalog(layout)) as now:
+            with closing(open_catalog(layout)) as now:
                 forget_removed(now)

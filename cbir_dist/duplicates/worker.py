@@ -4,13 +4,12 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.features import FeatureTables
 from cbir_dist.catalog.generations import Generation
 from cbir_dist.catalog.uploads import UploadTable
@@ -31,9 +30,9 @@ _OPEN_BYTES = 256 << 20
 class PairWorker(Worker):
     """Compares pairs. It reads the catalog outside the search's transaction, as features never change."""
 
-    def __init__(self, root: Path, inode: int, generation: Generation, timeout: float) -> None:
-        catalog = Catalog(Layout(root))
-        if catalog.inode != inode:
+    def __init__(self, layout: Layout, identity: int | str, generation: Generation, timeout: float) -> None:
+        catalog = open_catalog(layout)
+        if catalog.identity != identity:
             raise FileNotFoundError("Another index has taken the folder.")
         cv2.setNumThreads(1)
         self._features, self._timeout = FeatureTables(catalog, generation), timeout

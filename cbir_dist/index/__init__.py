@@ -21,6 +21,7 @@ from cbir_dist.errors import (
     StorageError,
     UsageError,
 )
+from cbir_dist.index.backups import BackupCalls
 from cbir_dist.index.folder import Location, recipe_named
 from cbir_dist.index.items import ItemCalls
 from cbir_dist.queries import Level, Options, Palette, Query, SearchCalls, Words, check_at
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 _BATCH = 128  # queries in memory at a time
 
 
-class Index(ItemCalls, SearchCalls):
+class Index(ItemCalls, BackupCalls, SearchCalls):
     """An index folder. Any number of processes and threads may search it while one writes.
 
     `path` defaults to `CBIR_INDEX`, else the user's data folder. Other keywords are settings.
@@ -93,7 +94,9 @@ class Index(ItemCalls, SearchCalls):
                 raise SourceError(
                     f"Cannot index {location}: {why} Name a folder of pictures. Nothing was changed."
                 )
-        with self._writing(create=bool(named)) as catalog:
+        # Jobs on a shared catalog queue for its lock, which each holds only to scan and to publish.
+        wait = None if not self._layout.shared else 0 if how["searched"] else -1
+        with self._writing(create=bool(named), wait=wait, alone=False) as catalog:
             return SyncRun(catalog, self._stores, self.settings, self.progress).sync(
                 named, chosen, excludes, **how
             )
@@ -159,6 +162,8 @@ class Index(ItemCalls, SearchCalls):
             if self._snapshot and not self._snapshot.store.search_may_rebuild:
                 raise
         try:
+            if self._layout.shared:  # another machine may have these vectors, and many may be searching
+                raise BusyError
             self.progress.note("Milvus is damaged: rebuilding it from the catalog.")
             self.rebuild(clusters_only=True)
         except BusyError, StorageError:
@@ -174,7 +179,8 @@ class Index(ItemCalls, SearchCalls):
 
     def _gain_inverted(self) -> None:
         """Build the inverted index if it is absent or cannot be opened, and nobody else is writing."""
-        if self._layout.writable() and self._with_snapshot(lambda snapshot: snapshot.lacks_inverted()):
+        lacking = self._layout.writable() and self._with_snapshot(lambda snapshot: snapshot.lacks_inverted())
+        if lacking and not self._layout.shared:
             from cbir_dist.ingest import maintenance
 
             with suppress(BusyError, StorageError), self._writing() as catalog:
@@ -286,7 +292,7 @@ class Index(ItemCalls, SearchCalls):
         from cbir_dist.duplicates.dismissal import dismiss_hashes
 
         hashes = [bytes.fromhex(self.entry(id).hash) for id in dict.fromkeys(ids)]
-        with self._writing() as catalog:
+        with self._writing(alone=False) as catalog:
             dismiss_hashes(catalog, hashes)
 
     def plan_reclaim(self, to: Location, keep_in: Location | Iterable[Location] = ()) -> ReclaimPlan:

@@ -3,14 +3,15 @@
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from cbir_dist.catalog.clusterings import active_clustering
-from cbir_dist.catalog.database import Catalog, storage_errors
-from cbir_dist.errors import NotFoundError, StorageError, UsageError
-from cbir_dist.layout import Layout
+from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import locked_catalog, open_catalog, storage_errors
+from cbir_dist.catalog.outbox import READERS, Outbox
+from cbir_dist.errors import CbirError, NotFoundError, StorageError, UsageError
 from cbir_dist.progress import Progress
 from cbir_dist.settings import Settings, load_settings
 from cbir_dist.vectors.store import Stores
@@ -43,7 +44,7 @@ class IndexFolder:
             raise UsageError("Give either `settings`, or a path and single settings.")
         self.settings = settings or load_settings(Path(config) if config else None, index=path, **overrides)
         self.progress = progress or Progress()
-        self._layout = Layout(self.settings.index)
+        self._layout = self.settings.layout
         self._stores = Stores(self._layout, self.settings)
         self._lock = threading.RLock()
         self._catalog: Catalog | None = None
@@ -75,7 +76,30 @@ class IndexFolder:
     def version(self) -> Hashable:
         """Differs from one call to the next if the index has changed in between."""
         with self._reading() as catalog:
-            return catalog.inode, catalog.version()
+            return catalog.identity, catalog.version()
+
+    def lags(self) -> dict[str, int]:
+        """For each derived index, the changes that it has yet to take in. Searches see them all the same."""
+        with self._reading() as catalog:
+            return {name: (outbox := Outbox(catalog, name)).end() - outbox.cursor() for name in READERS}
+
+    def unreachable(self) -> list[str]:
+        """Which of "catalog" and "milvus" would now fail a search."""
+
+        def ask(snapshot: Snapshot) -> None:
+            if snapshot.store.uri and (partitions := snapshot.partitions("fusion")):
+                partitions.ping()
+
+        failing = "catalog"
+        try:
+            self.version()
+            failing = "milvus"
+            self._with_snapshot(ask)
+        except NotFoundError:  # an empty index takes writes
+            pass
+        except CbirError:
+            return [failing]
+        return []
 
     def _with_snapshot[T](self, action: Callable[[Snapshot], T]) -> T:
         from cbir_dist.search.snapshot import Snapshot
@@ -97,7 +121,11 @@ class IndexFolder:
         """A snapshot on a connection of its own, so that searches need not wait for a long job."""
         from cbir_dist.search.snapshot import Snapshot
 
-        with storage_errors(self._layout), closing(Catalog(self._layout)) as catalog, catalog.transaction():
+        with (
+            storage_errors(self._layout),
+            closing(open_catalog(self._layout)) as catalog,
+            catalog.transaction(),
+        ):
             yield Snapshot.current(catalog, self._stores, None)
 
     def _writes(self) -> Writes:
@@ -116,27 +144,20 @@ class IndexFolder:
         with self._lock, storage_errors(self._layout):
             if self._catalog is not None and self._catalog.replaced():
                 self._close_reader()
-            self._catalog = self._catalog or Catalog(self._layout)
+            self._catalog = self._catalog or open_catalog(self._layout)
             with self._catalog.transaction():
                 yield self._catalog
 
     @contextmanager
     def _writing(
-        self, *, create: bool = False, wait: float | None = None, durable: bool = False
+        self, *, create: bool = False, wait: float | None = None, durable: bool = False, alone: bool = True
     ) -> Iterator[Catalog]:
-        """The catalog, under the writer's lock. `wait` is as for `Layout.writer_lock`."""
-        with storage_errors(self._layout):
-            if create:
-                self._layout.claim()
-            with suppress(*([NotFoundError] if create else [])):
-                Catalog(self._layout).close()  # refuses what is not ours before anything is put beside it
-            with (
-                self._layout.writer_lock(wait),
-                closing(Catalog(self._layout, write=True, durable=durable)) as catalog,
-            ):
-                if self.settings.milvus_uri and not active_clustering(catalog):
-                    catalog.set_meta("milvus_uri", self.settings.milvus_uri)
-                yield catalog
+        """The catalog, under the writer's lock. The keywords are those of `locked_catalog`."""
+        locking = locked_catalog(self._layout, wait, create=create, durable=durable, alone=alone)
+        with storage_errors(self._layout), locking as catalog:
+            if self.settings.milvus_uri and not active_clustering(catalog):
+                catalog.set_meta("milvus_uri", self.settings.milvus_uri)
+            yield catalog
 
 
 def recipe_named(name: Location | None) -> Recipe | None:

@@ -92,7 +92,10 @@ class ItemCalls(IndexFolder):
             from cbir_dist.ingest.bulk import add_in_bulk
 
             # The wait is cut short to look again: the run that has the lock may have made a model.
-            with suppress(BusyError), self._writing(create=True, wait=0.25, durable=True) as catalog:
+            with (
+                suppress(BusyError),
+                self._writing(create=True, wait=0.25, durable=True, alone=False) as catalog,
+            ):
                 if not (only_first and active_generation(catalog)):
                     recipe = recipe_named(self.settings.recipe)
                     return add_in_bulk(catalog, self._stores, self.settings, self.progress, recipe, uploads)
@@ -139,7 +142,7 @@ class ItemCalls(IndexFolder):
         with suppress(BusyError, NotFoundError):
             if not self.maintenance_due():
                 return False
-            with self._writing(wait=0) as catalog:
+            with self._writing(wait=0, alone=False) as catalog:
                 SyncRun(catalog, self._stores, self.settings, self.progress, unattended=True).complete(None)
                 return True
         return False

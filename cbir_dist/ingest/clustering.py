@@ -65,7 +65,7 @@ def _measure_words(
 ) -> None:
     """Add the margins for queries by words. The recall that `status` shows is then theirs."""
     catalog = features.catalog
-    phrases = load_arrays(catalog.layout, features.generation, "r")[f"{TEXT}-phrases"]
+    phrases = load_arrays(catalog, features.generation, "r")[f"{TEXT}-phrases"]
     rows = ((vectors, clusters) for (_, vectors), clusters in blocks)
     measured = asdict(calibrate(tree, (np.full(len(phrases), -1), phrases), rows))
     measured["word_margins"] = measured.pop("margins")

@@ -76,7 +76,7 @@ class EncodingRun:
         from cbir_dist.model.model import Model
 
         self._progress.start("Loading the model for words")
-        model = Model.with_text(recipe, load_arrays(self._catalog.layout, old))
+        model = Model.with_text(recipe, load_arrays(self._catalog, old))
         return self._add(model, old.learned_from, old.last_picture)
 
     def _add(self, model: Model, learned_from: int, last: int) -> Generation:
@@ -84,7 +84,7 @@ class EncodingRun:
         described = recipe.to_json(), recipe.name, recipe.has_keypoints, model.spaces
         with catalog.transaction():
             generation = add_generation(catalog, *described, arrays, learned_from, last)
-            save_arrays(catalog.layout, generation.id, arrays)
+            save_arrays(catalog, generation.id, arrays)
         return generation
 
     def _sample(self, recipe: Recipe, plan: Plan, writer: Writer) -> list[tuple[Outcome, Decoded]]:
@@ -122,7 +122,7 @@ class EncodingRun:
         if not (total := plan.count()):
             correct_estimates(self._catalog, generation)
             return
-        arrays = load_arrays(self._catalog.layout, generation)
+        arrays = load_arrays(self._catalog, generation)
         recipe = Recipe.from_json(generation.recipe)
         supervisor, carry = self._supervisor_for(plan, recipe), CarryOver.to(self._catalog, generation)
         scheduler = Scheduler(

@@ -91,7 +91,7 @@ class ExternalFiles:
             self._settings, len(jobs), Encoder, timeout, self._settings.device, local=local
         )
         with opening as backend, Supervisor(backend) as supervisor:
-            model = recipe, backend.share(load_arrays(self._catalog.layout, self._generation))
+            model = recipe, backend.share(load_arrays(self._catalog, self._generation))
             side = Recipe.from_json(recipe).side
             for outcomes in Scheduler(supervisor, side, model, self._known, timeout).run(jobs):
                 for outcome in outcomes:

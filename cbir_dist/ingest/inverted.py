@@ -8,7 +8,7 @@ from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.entries import Entries
 from cbir_dist.catalog.features import FeatureTables
 from cbir_dist.catalog.generations import Generation, active_generation, generations
-from cbir_dist.catalog.inverted import drop_other_manifests, read_manifest, save_manifest
+from cbir_dist.catalog.inverted import drop_other_manifests, fetch_manifest, read_manifest, save_manifest
 from cbir_dist.catalog.outbox import Outbox
 from cbir_dist.inverted.files import FOLDER, Manifest, delete_others, is_intact, write_file
 from cbir_dist.metrics import timed
@@ -26,7 +26,7 @@ class InvertedWriter:
         self._catalog, self._generation, self._progress = catalog, generation, progress
         self._features = FeatureTables(catalog, generation)
         self._outbox = Outbox(catalog, "inverted")
-        self._folder = catalog.layout.root / FOLDER
+        self._folder = catalog.layout.inverted
 
     def publish(self, *, relearn: bool = False, erase: bool = False, mid_run: bool = False) -> None:
         """Add the pictures that have come, and take out those that have gone.
@@ -35,7 +35,7 @@ class InvertedWriter:
         learned, since the collection is still growing.
         """
         catalog, end = self._catalog, self._outbox.end()
-        stored = read_manifest(catalog, self._generation)
+        stored = (read_manifest if relearn else fetch_manifest)(catalog, self._generation)
         manifest = stored if stored and not relearn and self._is_usable(stored) else None
         due = manifest is None or manifest.position < end or (erase and manifest.gone)
         if due and self._generation.has_keypoints:
@@ -44,6 +44,8 @@ class InvertedWriter:
                 if manifest is None and mid_run:
                     return
                 manifest = manifest or self._built(end)
+        for file in set(manifest.files if manifest else ()).difference(stored.files if stored else ()):
+            catalog.store_file(self._folder / file.name)
         with catalog.transaction():
             if manifest != stored:
                 save_manifest(catalog, self._generation, manifest)
@@ -55,8 +57,8 @@ class InvertedWriter:
         """Compare the files with their checksums and with the catalog, and rebuild them if they differ."""
         from cbir_dist.inverted.index import InvertedIndex
 
-        manifest = read_manifest(self._catalog, self._generation)
         self._progress.start("Checking the inverted index")
+        manifest = fetch_manifest(self._catalog, self._generation, again=True)
         if manifest and not all(is_intact(self._folder, file) for file in manifest.files):
             problem = "The inverted index was damaged."
         else:
@@ -115,4 +117,6 @@ def drop_unused_inverted(catalog: Catalog) -> None:
     kept = generations(catalog, "active") + generations(catalog, "building")
     drop_other_manifests(catalog, kept)
     manifests = [manifest for generation in kept if (manifest := read_manifest(catalog, generation))]
-    delete_others(catalog.layout.root / FOLDER, manifests)
+    folder = catalog.layout.inverted
+    catalog.keep_only_files(folder, [folder / file.name for manifest in manifests for file in manifest.files])
+    delete_others(folder, manifests)

@@ -192,6 +192,19 @@ class Loader:
         self._stores.at(uri).need_room(pictures * sum(self._generation.spaces.values()))
 
 
+def drop_all_collections(catalog: Catalog, stores: Stores) -> int:
+    """Take the index out of Milvus, and count its collections. Searches scan the catalog from then on."""
+    records.activate_clustering(catalog, None)
+    dropped = 0
+    for clustering in records.clusterings(catalog, active=False):
+        store, ours = stores.for_search(clustering.uri), records.owns(catalog, clustering)
+        for space in records.space_names(catalog, clustering):
+            store.drop(clustering.collection(space), ours=ours)
+            dropped += ours or clustering.uri is None
+        records.drop_clustering(catalog, clustering)
+    return dropped
+
+
 def drop_unused_clusterings(catalog: Catalog, stores: Stores, progress: Progress) -> None:
     for clustering in records.clusterings(catalog, active=False):
         try:

@@ -38,21 +38,25 @@ def publish_and_clean(
     catalog: Catalog, stores: Stores, progress: Progress, *, recluster: bool = False
 ) -> None:
     """Bring Milvus and the inverted index up to date, and give back the room of all that is unused."""
+    # Another job may be about to give a file to a picture that has none. The last to finish cleans up.
+    alone = catalog.is_alone()
+    erase = alone and bool(catalog.meta(ERASE))
     if generation := active_generation(catalog):
         loader = Loader(catalog, stores, generation, progress)
         loader.recluster() if recluster else loader.publish()
-        if catalog.meta(ERASE):
+        if erase:
             loader.erase(FileTable(catalog).unused_pictures(generation))
         inverted = InvertedWriter(catalog, generation, progress)
-        inverted.publish(relearn=recluster, erase=bool(catalog.meta(ERASE)))
+        inverted.publish(relearn=recluster, erase=erase)
     drop_unused_clusterings(catalog, stores, progress)
     drop_retired_generations(catalog)
     kept = generations(catalog, "active") + generations(catalog, "building")
-    drop_other_models(catalog.layout, [generation.id for generation in kept])
-    with catalog.transaction():
-        FileTable(catalog).delete_unused_pictures(kept)
-        StoredListings(catalog).delete_unused()
-    if catalog.meta(ERASE):
+    drop_other_models(catalog, kept)
+    if alone:
+        with catalog.transaction():
+            FileTable(catalog).delete_unused_pictures(kept)
+            StoredListings(catalog).delete_unused()
+    if erase:
         forget_removed(catalog)
         try:
             catalog.erase_deleted()
@@ -67,7 +71,7 @@ def publish_and_clean(
 
 def report_size(catalog: Catalog) -> None:
     metrics.INDEX_IMAGES.set(count_images(catalog, active_generation(catalog)))
-    metrics.INDEX_BYTES.set(catalog.layout.size())
+    metrics.INDEX_BYTES.set(catalog.size())
 
 
 def check(catalog: Catalog, stores: Stores, progress: Progress) -> CheckReport:
@@ -76,7 +80,7 @@ def check(catalog: Catalog, stores: Stores, progress: Progress) -> CheckReport:
     catalog.check_integrity()
     problems = []
     if generation := active_generation(catalog):
-        load_arrays(catalog.layout, generation)
+        load_arrays(catalog, generation)
         problems = _repair_vectors(catalog, stores, generation, progress)
         problems += repair_inverted(catalog, progress)
     publish_and_clean(catalog, stores, progress)

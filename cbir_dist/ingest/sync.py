@@ -187,20 +187,32 @@ class SyncRun:
         generation = self._encoding.learn(recipe, self.plan, self.writer)
         if generation is not None:
             activate_generation(self._catalog, generation)  # there is nothing older to answer from
-            self._encode(generation, self.plan, self.writer)
+            self._encode_plan(generation)
+            if self._catalog.layout.shared:  # other jobs may have added far more meanwhile
+                self._relearn_if_outgrown(generation)
 
     def _continue(self, generation: Generation) -> None:
+        if not self._catalog.is_alone():  # the last job to finish learns again
+            self._encode_plan(generation)
+            return self._relearn_if_outgrown(generation)
         for unfinished in self._building():
             self._progress.note(f"Resuming a rebuild with the recipe {unfinished.recipe_name!r}.")
         # Deciding before the new files are encoded saves encoding them twice.
         due = bool(self._building()) or _is_outgrown(self._catalog, self.plan.count_surely_new())
         if due and not self._relearn(generation, None):
-            return
-        self._encode(generation, self.plan, self.writer)
-        if not due and _is_outgrown(self._catalog, 0):
-            self._relearn(generation, None)
-        elif not due:
+            return None
+        self._encode_plan(generation)
+        return None if due else self._relearn_if_outgrown(generation)
+
+    def _relearn_if_outgrown(self, generation: Generation) -> None:
+        if not _is_outgrown(self._catalog, 0):
             self._catalog.set_meta("waiting", None)
+        elif self._catalog.is_alone():
+            self._relearn(generation, None)
+
+    def _encode_plan(self, generation: Generation) -> None:
+        with self._catalog.beside_others():
+            self._encode(generation, self.plan, self.writer)
 
     def _encode(self, generation: Generation, plan: Plan, writer: Writer) -> None:
         """Encode into the generation in use."""
@@ -208,8 +220,9 @@ class SyncRun:
         for outcomes in self._encoding.encode(generation, plan, writer):
             done, before = done + len(outcomes), done
             if done // PUBLISH_EVERY > before // PUBLISH_EVERY and plan.count() > PUBLISH_EVERY // 2:
-                Loader(self._catalog, self._stores, generation, Progress()).publish(DRIFT_IN_MID_RUN)
-                InvertedWriter(self._catalog, generation, Progress()).publish(mid_run=True)
+                with self._catalog.with_writer_lock():
+                    Loader(self._catalog, self._stores, generation, Progress()).publish(DRIFT_IN_MID_RUN)
+                    InvertedWriter(self._catalog, generation, Progress()).publish(mid_run=True)
                 maintenance.report_size(self._catalog)
             elif done < PUBLISH_EVERY and done // REPORT_EVERY > before // REPORT_EVERY:
                 maintenance.report_size(self._catalog)
@@ -245,12 +258,8 @@ class SyncRun:
         writer.unreachable = None
         self._encoding.close()  # those started for a few new files may be too few for all of them
         new = next(iter(self._building()), None)
-        if (
-            new is None
-            or not is_sound(catalog.layout, new)
-            or (recipe and recipe != Recipe.from_json(new.recipe))
-        ):
-            if recipe and _only_adds_text(old, recipe) and is_sound(catalog.layout, old):
+        if new is None or not is_sound(catalog, new) or (recipe and recipe != Recipe.from_json(new.recipe)):
+            if recipe and _only_adds_text(old, recipe) and is_sound(catalog, old):
                 new = self._encoding.add_text(old, recipe)
             else:
                 new = self._encoding.learn(recipe or Recipe.from_json(old.recipe), self.plan, writer)

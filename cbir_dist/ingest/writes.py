@@ -11,7 +11,8 @@ from functools import partial
 from itertools import batched
 
 from cbir_dist import metrics
-from cbir_dist.catalog.database import Catalog, storage_errors
+from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import locked_catalog, open_catalog, storage_errors
 from cbir_dist.catalog.features import FeatureTables
 from cbir_dist.catalog.files import FileTable
 from cbir_dist.catalog.generations import Generation, generations
@@ -121,14 +122,14 @@ class Writes:
             if self._catalog is not None and self._catalog.replaced():
                 self.close()
             if self._catalog is None:
-                with closing(Catalog(self._layout)) as reader:
+                with closing(open_catalog(self._layout)) as reader:
                     outdated = reader.format() < FORMAT
                 with self._writer_lock(outdated):
-                    self._catalog = Catalog(self._layout, write=True, durable=True)
+                    self._catalog = open_catalog(self._layout, write=True, durable=True)
             yield self._catalog
 
-    def _writer_lock(self, needed: bool) -> AbstractContextManager[None]:
-        return self._layout.writer_lock(wait=-1) if needed else nullcontext()
+    def _writer_lock(self, needed: bool) -> AbstractContextManager[object]:
+        return locked_catalog(self._layout, wait=-1) if needed else nullcontext()
 
     def _current_models(self, catalog: Catalog) -> list[tuple[Generation, Model]]:
         current = []
@@ -136,7 +137,7 @@ class Writes:
             for generation in generations(catalog, state):
                 # A damaged model that is still being built will be learned again, from every upload.
                 with suppress(*([StorageError] if state == "building" else [])):
-                    model = self._models.get(generation.id) or load_model(self._layout, generation)
+                    model = self._models.get(generation.id) or load_model(catalog, generation)
                     current.append((generation, model))
         self._models = {generation.id: model for generation, model in current}
         return current

@@ -7,9 +7,11 @@ when none does. So a crash leaves the old index or the new one.
 import json
 import os
 import secrets
+import shutil
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -71,6 +73,15 @@ def write_file(folder: Path, suffix: str, write: Callable[[BinaryIO], None]) -> 
     return File(path.name, _checksum(path))
 
 
+def copy_file(source: Path, target: Path, file: File) -> Path:
+    """Copy it from one folder to another. Raises ValueError if it is damaged."""
+    with (source / file.name).open("rb") as original:
+        copy = write_file(target, file.name.rpartition(".")[2], partial(shutil.copyfileobj, original))
+    if copy.checksum != file.checksum:
+        raise ValueError("A file of the inverted index is damaged.")
+    return (target / copy.name).replace(target / file.name)
+
+
 def is_intact(folder: Path, file: File) -> bool:
     try:
         return _checksum(folder / file.name) == file.checksum
@@ -83,7 +94,7 @@ def delete_others(folder: Path, manifests: Iterable[Manifest]) -> None:
     named = {file.name for manifest in manifests for file in manifest.files}
     for path in [*folder.glob("*.words"), *folder.glob("*.postings")]:
         if path.name not in named:
-            path.unlink()
+            path.unlink(missing_ok=True)
 
 
 def _checksum(path: Path) -> int:

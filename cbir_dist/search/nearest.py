@@ -18,7 +18,7 @@ from cbir_dist.vectors.tree import split_keys
 SMALL_SUBSET = 20_000  # comparing with all of these is quicker than asking a server for more and more rows
 _FEW, _RARE = 1_000, 0.01  # Lite filters as it scans, so there the catalog is quicker only for fewer
 _DEEPEST = 12_000  # asking Milvus for more would take longer than reading the catalog
-_SPARE = 8  # places for rows whose files have just gone
+_SPARE = 8  # places for rows whose files have just gone, or that a quantised index ranks too low
 
 
 class NearestSearch:
@@ -70,7 +70,10 @@ class NearestSearch:
             ids, cosines = merge(parts, limit)
             alive = self._entries.live(ids) if self._subset is None else np.ones(len(ids), bool)
             if alive.sum() >= k or max(len(ids), *(len(part[0]) for part in parts)) < limit:
-                return ids[alive][:k], cosines[alive][:k]
+                ids, cosines = ids[alive], cosines[alive]
+                if partitions.store.quantised:
+                    return best_of(ids, self._snapshot.features.vectors(partitions.space, ids) @ vector, k)
+                return ids[:k], cosines[:k]
             limit, depth = 4 * limit, 4 * depth
         raise TooDeepError
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.entries import Entries
 from cbir_dist.catalog.features import FeatureTables
 from cbir_dist.catalog.generations import last_picture
-from cbir_dist.catalog.inverted import read_manifest
+from cbir_dist.catalog.inverted import fetch_manifest, read_manifest
 from cbir_dist.catalog.outbox import Outbox
 from cbir_dist.inverted.build import build_segments, learn_vocabulary
-from cbir_dist.inverted.files import FOLDER, Manifest
+from cbir_dist.inverted.files import Manifest
 from cbir_dist.inverted.index import InvertedIndex
 from cbir_dist.inverted.merging import merged, plan_merges
 from cbir_dist.inverted.segment import Segment
@@ -73,14 +73,16 @@ def _compacted(segments: list[Segment]) -> tuple[Segment, ...]:
 
 
 def _from_files(features: FeatureTables, manifest: Manifest | None) -> Postings | None:
-    layout, newest = features.catalog.layout, manifest
+    layout, newest = features.catalog.layout, fetch_manifest(features.catalog, features.generation)
+    repeated = False
     while newest is not None:
         try:
-            return Postings(InvertedIndex.open(layout.root / FOLDER, newest), manifest, newest.position)
+            return Postings(InvertedIndex.open(layout.inverted, newest), manifest, newest.position)
         except OSError, ValueError:
             # A writer may have replaced the files since this transaction began. Its own serve as well.
-            with closing(Catalog(layout)) as catalog:
-                tried, newest = newest, read_manifest(catalog, features.generation)
-            if newest == tried:
+            with closing(open_catalog(layout)) as catalog, catalog.transaction():
+                tried, newest = newest, fetch_manifest(catalog, features.generation, again=True)
+            if newest == tried and (repeated or not layout.shared):  # a cache may only have been damaged
                 break
+            repeated = newest == tried
     return None

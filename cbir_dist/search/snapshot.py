@@ -34,6 +34,7 @@ class Partitions:
     """One space in the vector store."""
 
     store: VectorStore
+    space: str
     collection: str
     tree: ClusterTree
     sizes: np.ndarray
@@ -43,6 +44,10 @@ class Partitions:
     def search(self, vector: np.ndarray, limit: int, clusters: np.ndarray, scope: Scope) -> Neighbours:
         scope = replace(scope, rows=int(self.sizes[clusters].sum()))
         return self.store.search(self.collection, vector[None], limit, clusters.tolist(), scope)[0]
+
+    def ping(self) -> None:
+        """Search one partition, to see that the store answers."""
+        self.search(self.tree.centres[0], 1, np.flatnonzero(self.sizes)[:1], Scope(exact=False))
 
     def load(self) -> None:
         """Bring every partition into Milvus's memory."""
@@ -74,7 +79,7 @@ class Snapshot:
             return old
         if (generation := active_generation(catalog)) is None:
             raise NotFoundError(
-                f"The index in {catalog.layout.root} is empty: fill it with `cbir index FOLDER`."
+                f"The index in {catalog.layout.place} is empty: fill it with `cbir index FOLDER`."
             )
         snapshot = cls(catalog, stores, generation)
         if old is not None and old.generation.id == generation.id:
@@ -88,7 +93,7 @@ class Snapshot:
 
     @cached_property
     def model(self) -> Model:
-        return load_model(self.catalog.layout, self.generation)
+        return load_model(self.catalog, self.generation)
 
     @cached_property
     def _inverted(self) -> InvertedIndex | None:
@@ -130,7 +135,7 @@ class Snapshot:
             self.store.prepare_search(name, int(sizes.sum()), ours=records.owns(catalog, clustering))
             measured = records.calibration_of(catalog, clustering, space)
             margins = [measured.get(kind, UNMEASURED) for kind in ("margins", "word_margins")]
-            self._partitions[space] = Partitions(self.store, name, self.tree(space), sizes, *margins)
+            self._partitions[space] = Partitions(self.store, space, name, self.tree(space), sizes, *margins)
         return self._partitions[space]
 
     def outdated(self) -> bool:

@@ -5,6 +5,7 @@ import hashlib
 import logging
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, Self
 
 from cachetools import TTLCache
@@ -13,7 +14,7 @@ from cbir_dist import metrics
 from cbir_dist.errors import CbirError, ClusterError, ImageError, OverloadedError, TimedOutError
 from cbir_dist.serve.actor import QueryActor, actor_name
 from cbir_dist.serve.supervised import SupervisedWorker, WorkerHungError
-from cbir_dist.settings import Settings
+from cbir_dist.settings import EMBEDDED, Settings
 from cbir_dist.workers.backends import ActorHandle, Backend
 from cbir_dist.workers.base import Handle, WorkerDiedError
 from cbir_dist.workers.ray_session import NAMESPACE
@@ -42,21 +43,26 @@ class _NamedActor(Backend):
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         self._ray, self._settings = ray, settings
-        self._options = kind.options(
-            name=actor_name(settings.index, number),
-            namespace=NAMESPACE,
-            max_restarts=-1,
-            # Only this node has the index folder.
-            scheduling_strategy=NodeAffinitySchedulingStrategy(
-                ray.get_runtime_context().get_node_id(), False
-            ),
-            num_cpus=0,  # a head node often offers none, and an ingest may hold them all
-            enable_task_events=False,  # or Ray keeps a record of each call
-        )
-        try:
-            self.actor = self._options.remote(settings)
-        except ray.exceptions.ActorAlreadyExistsError:
-            raise ClusterError("This Ray cluster already serves this index: stop that server.") from None
+        # Unless catalog and vectors are both on servers, only this node has the index.
+        anywhere = settings.catalog_uri and settings.milvus_uri not in (None, EMBEDDED)
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), False)
+        for free in count(number):
+            self._options = kind.options(
+                name=actor_name(settings.index, free),
+                namespace=NAMESPACE,
+                max_restarts=-1,
+                scheduling_strategy="SPREAD" if anywhere else here,
+                num_cpus=0,  # a head node often offers none, and an ingest may hold them all
+                enable_task_events=False,  # or Ray keeps a record of each call
+            )
+            try:
+                self.actor = self._options.remote(settings)
+                return
+            except ray.exceptions.ActorAlreadyExistsError:
+                if not settings.catalog_uri:
+                    raise ClusterError(
+                        "This Ray cluster already serves this index: stop that server."
+                    ) from None
 
     def size(self) -> int:
         return 1

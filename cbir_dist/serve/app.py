@@ -1,27 +1,23 @@
-"""The web application: the API, its docs, the page, /healthz and /metrics."""
+"""The web application: the API, its docs, the page and the routes for monitoring."""
 
-import asyncio
-from collections.abc import Hashable
-from contextlib import suppress
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from cbir_dist import metrics
 from cbir_dist.client import protocol
-from cbir_dist.errors import CbirError, NotFoundError, UsageError
+from cbir_dist.errors import NotFoundError, UsageError
 from cbir_dist.serve import api, items
 from cbir_dist.serve.actors import QueryActors
 from cbir_dist.serve.audit import audit_routes
 from cbir_dist.serve.duplicates import Duplicates
 from cbir_dist.serve.middleware import WEB, Guard, problem
+from cbir_dist.serve.monitoring import monitoring_routes
 from cbir_dist.serve.writes import Writes
 
 if TYPE_CHECKING:
@@ -57,7 +53,7 @@ def create_app(
     ):
         failed = {"model": protocol.Problem, "description": "What went wrong, and what to do."}
         app.include_router(router, prefix="/api", responses={"4XX": failed, "5XX": failed})
-    _add_monitoring(app, index, actors)
+    app.include_router(monitoring_routes(index, actors))
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
@@ -70,33 +66,6 @@ def create_app(
     schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"token": []}]
     return app
-
-
-def _add_monitoring(app: FastAPI, index: Index, actors: QueryActors) -> None:
-    measured: Hashable = object()
-    measuring = asyncio.Lock()
-
-    def measure() -> None:
-        """Anyone may ask for the metrics, so the index is sized only when it has changed."""
-        nonlocal measured
-        with suppress(CbirError):  # the other metrics matter most when the index cannot be read
-            if (current := index.version()) != measured:
-                status = index.status()
-                metrics.INDEX_IMAGES.set(status.images)
-                metrics.INDEX_BYTES.set(status.bytes)
-                measured = current
-
-    @app.get("/healthz", tags=["monitoring"], openapi_extra={"security": []})
-    async def health() -> Response:
-        """200 while at least one query actor is ready, else 503."""
-        return JSONResponse({"ok": actors.ready > 0, "actors": actors.ready}, 200 if actors.ready else 503)
-
-    @app.get("/metrics", tags=["monitoring"], openapi_extra={"security": []}, response_class=Response)
-    async def prometheus() -> Response:
-        """The metrics, in Prometheus's text format."""
-        async with measuring:
-            await asyncio.to_thread(measure)
-        return Response(generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST)
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:

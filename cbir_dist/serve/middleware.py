@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 WEB = Path(__file__).with_name("web")
 
-_OPEN = ("/healthz", "/metrics")
+_OPEN = ("/healthz", "/readyz", "/metrics")
 _UPLOADS_HELD = 8  # full-size uploads in memory at once; smaller ones share the room
 _STALL_SECONDS = 60
 _UNREAD_SECONDS = 600  # a program may work on each item as it reads a listing

@@ -15,7 +15,7 @@ from typing import Any
 
 import uvicorn
 
-from cbir_dist.catalog.database import storage_errors
+from cbir_dist.catalog.engines import storage_errors
 from cbir_dist.client import protocol
 from cbir_dist.errors import NotFoundError, UsageError
 from cbir_dist.index import Index
@@ -60,14 +60,14 @@ def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
                 timeout_keep_alive=75,  # longer than the usual 60 s of a proxy in front
                 timeout_graceful_shutdown=math.ceil(2 * settings.query_timeout),
             )
-            with _local_socket(Layout(settings.index).socket_path(protocol.SOCKET_NAME)) as local:
+            with _local_socket(settings.layout.socket_path(protocol.SOCKET_NAME)) as local:
                 # A token that the user chose is not printed: it would end up in logs.
                 link = _address(listener) + ("" if given else f"?token={token}")
                 await _Server(config, lambda: on_ready(link)).serve([listener, *local])
 
     with ExitStack() as stack:
         listener = stack.enter_context(_bound(settings.host, settings.port))
-        _need_folder(Layout(settings.index), create=bool(write_token))
+        _need_folder(settings.layout, create=bool(write_token))
         index = stack.enter_context(Index(settings=settings))
         # Milvus Lite lives here, where no picture is decoded, so that it outlasts any actor.
         index.host_milvus()
@@ -94,7 +94,7 @@ class _Server(uvicorn.Server):
 
 def _need_folder(layout: Layout, *, create: bool) -> None:
     """An empty folder, such as a new volume, is served until it is filled. A missing one may be a typo."""
-    if not (create or layout.root.is_dir()):
+    if not (create or layout.shared or layout.root.is_dir()):
         raise NotFoundError(f"There is no index in {layout.root}: make one with `cbir index FOLDER`.")
     with storage_errors(layout):
         layout.claim()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
 
+from cbir_dist import metrics
 from cbir_dist.client.uploads import in_batches
 from cbir_dist.errors import BusyError, CbirError, ClusterError, ImageError, TimedOutError
 from cbir_dist.index import Index
@@ -87,13 +88,14 @@ class Writes:
         return AddReport.total([await self._add_some([item]) for item in items])
 
     async def _write(self, method: str, replaced: list[str], *args: Any, upload: bytes | None = None) -> Any:
-        with suppress(BusyError):
-            async with self._actors_turn:
-                result, due = await self._actors.call("write", method, replaced, args, input_key=upload)
-            if due:
-                self._due.set()
-            return result
-        return await self._in_worker(method, *args)
+        with metrics.WRITES_IN_FLIGHT.track_inprogress():
+            with suppress(BusyError):
+                async with self._actors_turn:
+                    result, due = await self._actors.call("write", method, replaced, args, input_key=upload)
+                if due:
+                    self._due.set()
+                return result
+            return await self._in_worker(method, *args)
 
     async def _in_worker(self, method: str, *args: Any) -> Any:
         async with self._worker_turn:

@@ -19,15 +19,19 @@ if TYPE_CHECKING:
     from cbir_dist.vectors.imports import MilvusClient
 
 _ROWS_WORTH_A_FLUSH = 1_024  # in one partition; a server indexes no smaller segment
-_LEAST_EF = 256
 _SHORT_RETRY = 5  # seconds, where someone is waiting or the call can be left for later
 # A server builds the index segment by segment, and scans small segments whatever it is told.
-_INDEX = {"index_type": "HNSW", "metric_type": "IP", "params": {"M": 16, "efConstruction": 200}}
+# This one keeps a byte for each dimension.
+_LISTS = 32
+_INDEX = {"index_type": "IVF_SQ8", "metric_type": "IP", "params": {"nlist": _LISTS}}
+_LARGE_PARTITION = 20_000  # rows, from which only half of a segment's lists are read
+_LEAST_EF = 256  # for the HNSW collections of release 0.1
 
 
 class ServerStore(MilvusStore):
     search_may_rebuild = False  # it would add to the load of a server that others use too
     filters_rows = False
+    quantised = True
 
     def __init__(self, uri: str, settings: Settings) -> None:
         super().__init__()
@@ -110,7 +114,9 @@ class ServerStore(MilvusStore):
     ) -> list[Neighbours]:
         # A filter in the request would have to list keys, so rows that it refuses take up places.
         def action(depth: int, client: MilvusClient) -> Any:
-            settings = {"metric_type": "IP", "params": {"ef": max(2 * depth, _LEAST_EF)}}
+            large = not scope.exact and scope.rows > _LARGE_PARTITION * max(len(partitions or ()), 1)
+            reach = {"nprobe": _LISTS // 2 if large else _LISTS, "ef": max(2 * depth, _LEAST_EF)}
+            settings = {"metric_type": "IP", "params": reach}
             options = {"output_fields": ["key"], "search_params": settings, "partition_names": partitions}
             return client.search(name, list(vectors), limit=depth, **options, **CALL)
 

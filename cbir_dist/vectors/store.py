@@ -28,6 +28,8 @@ class VectorStore(Protocol):
     """Whether a search that meets damage may rebuild the collections."""
     filters_rows: bool
     """Whether a search skips the rows that its scope refuses, and need not ask for more in their place."""
+    quantised: bool
+    """Whether its scores are estimates, to be taken again from the catalog's vectors."""
 
     def in_place(self, names: Iterable[str], *, ours: bool) -> bool:
         """Whether this index can go on using these collections. It does not connect."""

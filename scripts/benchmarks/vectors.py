@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from cbir_dist import Index
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.entries import Entries
 from cbir_dist.catalog.generations import activate_generation, add_generation
 from cbir_dist.catalog.selection import Selection
@@ -67,7 +67,10 @@ def _peak_gb() -> float:
 
 @contextmanager
 def _opened(folder: Path):
-    with closing(Catalog(layout := Layout(folder))) as catalog, closing(Stores(layout, Settings())) as stores:
+    with (
+        closing(open_catalog(layout := Layout(folder))) as catalog,
+        closing(Stores(layout, Settings())) as stores,
+    ):
         yield Snapshot.current(catalog, stores, None)
 
 
@@ -99,7 +102,7 @@ def load(real: np.ndarray, size: int | None, work: Path) -> dict:
         return json.loads(saved.read_text())
     shutil.rmtree(layout.root, ignore_errors=True)
     layout.claim()
-    with closing(Catalog(layout, write=True)) as catalog, closing(Stores(layout, Settings())) as stores:
+    with closing(open_catalog(layout, write=True)) as catalog, closing(Stores(layout, Settings())) as stores:
         generation = add_generation(catalog, "{}", "vectors", False, {"fusion": real.shape[1]}, (), 0, 0)
         activate_generation(catalog, generation)
         writer, batch = Writer(catalog, Plan(catalog, Progress())), []

@@ -13,7 +13,7 @@ import pytest
 
 from cbir_dist import Index
 from cbir_dist.catalog.clusterings import active_clustering
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.migrate import FORMAT
 from cbir_dist.errors import NotFoundError, StorageError
 from cbir_dist.layout import Layout
@@ -119,7 +119,7 @@ def test_a_search_is_right_while_milvus_is_damaged_and_a_writer_is_busy(index, i
 @pytest.mark.parametrize("extra", [True, False])
 def test_check_finds_a_stray_or_an_altered_row(index, index_folder, extra):
     layout = Layout(index_folder)
-    with closing(Catalog(layout)) as catalog:
+    with closing(open_catalog(layout)) as catalog:
         clustering = active_clustering(catalog)
         id, cluster = catalog.run(f"SELECT picture, lcf FROM {clustering.placements}").fetchone()
     size = next(space.dimensions for space in index.status().spaces if space.name == "lcf")

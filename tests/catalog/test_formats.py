@@ -15,7 +15,7 @@ from PIL import Image
 
 from cbir_dist import Index
 from cbir_dist.catalog.clusterings import active_clustering, calibration_of
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.generations import active_generation
 from cbir_dist.catalog.model_files import load_model
 from cbir_dist.features.binary_codes import unpack_keypoints
@@ -53,8 +53,8 @@ def stored(request, tmp_path):
 
 
 def test_a_stored_model_encodes_as_it_did(stored):
-    with closing(Catalog(Layout(stored / "index"))) as catalog:
-        model = load_model(catalog.layout, active_generation(catalog))
+    with closing(open_catalog(Layout(stored / "index"))) as catalog:
+        model = load_model(catalog, active_generation(catalog))
     assert model.arrays()["space-fusion-levels"].all() and "color" in model.features
     with np.load(stored / "encodings.npz") as reference:
         for path in (stored / "queries").glob("*[0-9].jpg"):
@@ -81,7 +81,7 @@ def test_a_stored_index_answers_as_it_did(stored):
 
 def test_the_first_write_measures_the_margins_of_a_stored_index_and_keeps_its_clusters(stored):
     def state():
-        with closing(Catalog(Layout(stored / "index"))) as catalog:
+        with closing(open_catalog(Layout(stored / "index"))) as catalog:
             clustering = active_clustering(catalog)
             return clustering.id, "margins" in calibration_of(catalog, clustering, "fusion")
 

@@ -12,6 +12,7 @@ import pytest
 from cbir_dist import Index
 from cbir_dist.catalog import migrate
 from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.folders import RemovalTable
 from cbir_dist.errors import StorageError
 from cbir_dist.layout import Layout
@@ -41,7 +42,7 @@ def test_a_reader_changes_nothing_and_follows_a_writers_upgrade(old):
         with Index(old) as writer:
             writer.check()
         assert (reader.status().format, listed(reader)) == (migrate.FORMAT, paths)
-    with closing(Catalog(Layout(old))) as catalog:
+    with closing(open_catalog(Layout(old))) as catalog:
         assert RemovalTable(catalog).has(os.fsdecode(removed))
     assert removed not in (old / "catalog.sqlite").read_bytes()
 
@@ -53,7 +54,7 @@ def _upgrade_and_die(folder, statements):
         return db
 
     Catalog._connect = connect
-    Catalog(Layout(folder), write=True)
+    open_catalog(Layout(folder), write=True)
     os._exit(0)
 
 

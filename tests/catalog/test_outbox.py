@@ -3,14 +3,14 @@
 from contextlib import closing
 
 from cbir_dist.catalog import outbox
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.outbox import Outbox
 from cbir_dist.layout import Layout
 
 
 def test_a_change_stays_until_every_reader_has_passed_it(index_folder, monkeypatch):
     monkeypatch.setattr(outbox, "READERS", ("quick", "slow"))
-    with closing(Catalog(Layout(index_folder), write=True)) as catalog:
+    with closing(open_catalog(Layout(index_folder), write=True)) as catalog:
         quick, slow = Outbox(catalog, "quick"), Outbox(catalog, "slow")
         catalog.run("DELETE FROM files WHERE picture = 1")
         end = quick.end()

@@ -1,110 +1,52 @@
-"""The catalog's statements are written once: on PostgreSQL they give the index that they give on SQLite.
+"""What is particular to a catalog in PostgreSQL. `pytest --postgres` runs the other tests on it."""
 
-Only the connection and the table definitions are replaced here.
-"""
-
-import itertools
-import os
-import re
 import shutil
 import subprocess
-import tempfile
-from contextlib import contextmanager
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from cbir_dist import Index
-from cbir_dist.catalog.database import Catalog
-from cbir_dist.catalog.migrate import FORMAT, definitions
-from tests.pictures import TINY, jpeg, listed, picture, write_pictures
+from cbir_dist.catalog.engines import locked_catalog, open_catalog
+from cbir_dist.errors import BusyError, NotFoundError, StorageError, UsageError
+from cbir_dist.progress import Progress
+from tests.commands import CBIR, cbir
+from tests.pictures import TINY, jpeg, listed, picture, small_sample, write_pictures
+from tests.postgres import PASSWORD, Postgres
+from tests.serve.running import environment, eventually
 
 pytestmark = pytest.mark.services
 
-_TRIGGER = """
-CREATE FUNCTION changed() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-    INSERT INTO outbox (picture) SELECT DISTINCT p FROM unnest(ARRAY[old.picture, new.picture]) p WHERE p > 0;
-    RETURN NULL;
-END $$;
-CREATE TRIGGER changed AFTER INSERT OR DELETE OR UPDATE OF picture, missing, error ON files
-    FOR EACH ROW EXECUTE FUNCTION changed();
-"""
 
-
-def in_postgres_words(definition):
-    for sqlite, postgres in {
-        r"(?s)CREATE TRIGGER.*?END;| WITHOUT ROWID": "",
-        r"INTEGER PRIMARY KEY AUTOINCREMENT": "SERIAL PRIMARY KEY",
-    }.items():
-        definition = re.sub(sqlite, postgres, definition)
-    return definition
+@pytest.fixture(scope="module")
+def server():
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture
-def server():
-    """The folder of a running server's Unix socket. It listens on no port."""
-    as_user = {"user": "nobody"} if os.geteuid() == 0 else {}
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        if as_user:
-            shutil.chown(folder, "nobody")
-
-        def run(*command):
-            subprocess.run([*command, "-D", f"{folder}/data"], check=True, cwd=folder, **as_user)
-
-        run("initdb", "--no-sync", "--auth=trust", "--username=cbir")
-        run("pg_ctl", "start", "-l", "log", "-o", f"-k {folder} -c listen_addresses= -c fsync=off")
-        try:
-            yield folder
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+def uri(server):
+    return server.uri(server.new_database())
 
 
-def connect(folder):
-    import psycopg
-
-    return psycopg.connect(host=folder, user="cbir", dbname="postgres", autocommit=True)
-
-
-def use_postgres(patch, folder):
-    def start(self, layout, *, write=False, durable=False):
-        self.layout, self.inode, self._db = layout, layout.catalog.stat().st_ino, connect(folder)
-
-    def statement(sql):
-        return (in_postgres_words(sql) if sql.startswith("CREATE") else sql).replace("?", "%s")
-
-    versions = itertools.count()
-    for name, value in {
-        "IDS": "(SELECT value::bigint FROM json_array_elements_text(?::json))",
-        "CONTAINS": "position(? in {}) > 0",
-        "LIST": "string_agg({}::text, ',')",
-        "__init__": start,
-        "close": lambda self: self._db.close(),
-        "run": lambda self, sql, *params: self._db.execute(statement(sql), params),
-        "run_many": lambda self, sql, rows: self._db.cursor().executemany(statement(sql), rows),
-        "transaction": contextmanager(lambda self: (yield from _within(self._db.transaction()))),
-        "version": lambda self: next(versions),
-        "format": lambda self: FORMAT,
-        "last_id": lambda self, table: self.value("SELECT pg_sequence_last_value(?)", f"{table}_id_seq") or 0,
-        "check_integrity": lambda self: None,
-        "release_space": lambda self: None,
-        "erase_deleted": lambda self: None,
-        "replaced": lambda self: False,
-    }.items():
-        patch.setattr(Catalog, name, value)
+@pytest.fixture
+def shared(uri, built, tmp_path):
+    """The index of `built`, restored into PostgreSQL."""
+    with Index(tmp_path / "first", catalog_uri=uri) as index:
+        assert index.restore(built).images == 48
+        yield index
 
 
-def _within(context):
-    with context:
-        yield
-
-
-def life_of_an_index(folder, album):
+def life_of_an_index(folder, album, **settings):
     """Everything that an index reports while files come, change, move, fail and go."""
     shutil.rmtree(album, ignore_errors=True)
     files = write_pictures(album, range(40)) + write_pictures(album / "trip", range(1000, 1004))
     shutil.copy(files[0], album / "copy.jpg")
     (album / "broken.jpg").write_bytes(b"junk")
-    with Index(folder, workers=1) as index:
+    with Index(folder, workers=1, **settings) as index:
         yield index.sync(album, recipe=TINY, exclude="raw")
         files[1].write_bytes(jpeg(picture(50)))
         files[2].rename(album / "moved.jpg")
@@ -115,7 +57,11 @@ def life_of_an_index(folder, album):
         yield report, listed(index, folder=source)
         yield [(hit.path, hit.verified) for hit in index.search(files[5], 3)]
         yield [group.paths for group in index.duplicates()], index.browse().images
-        yield replace(index.status(), bytes=0, sources=()), index.remove(files[6]), index.prune()
+        yield (
+            replace(index.status(), bytes=0, sources=(), catalog=None),
+            index.remove(files[6]),
+            index.prune(),
+        )
         (manifest := album / "items.csv").write_text("path,key,price\n7.jpg,a,1\n8.jpg,b,2\n8.jpg,c,3")
         index.sync(manifest), index.add(picture(60), "d", {"price": 4}), index.update("a", {"price": 5})
         index.delete("b"), index.add_many([(picture(61), "c")])
@@ -126,16 +72,126 @@ def life_of_an_index(folder, album):
         yield index.check(), listed(index), [(s.location, s.images) for s in index.status().sources]
 
 
-def test_postgres_gives_what_sqlite_gives(server, tmp_path, monkeypatch):
+def test_postgres_gives_what_sqlite_gives(uri, tmp_path):
     album = tmp_path.resolve() / "album"
     expected = list(life_of_an_index(tmp_path / "sqlite", album))
     assert (expected[0].added, expected[1].moved, expected[-1][0].images) == (45, 1, 43)
-    with connect(server) as db:
-        db.execute("CREATE DOMAIN blob AS bytea;" + in_postgres_words(definitions(0)) + _TRIGGER)
-    use_postgres(monkeypatch, server)
-    # The workers that compare pairs read the catalog too.
-    hook = f"import pytest, {__name__} as test; test.use_postgres(pytest.MonkeyPatch(), {server!r})"
-    (tmp_path / "sitecustomize.py").write_text(hook)
-    monkeypatch.syspath_prepend(tmp_path)
-    assert list(life_of_an_index(tmp_path / "postgres", album)) == expected
-    assert (tmp_path / "postgres" / "catalog.sqlite").stat().st_size == 0
+    # The index that is in the folder stays as it is.
+    assert list(life_of_an_index(tmp_path / "sqlite", album, catalog_uri=uri)) == expected
+    assert Index(tmp_path / "sqlite").check() == expected[-1][0]
+
+
+def test_a_machine_with_an_empty_or_damaged_cache_answers_alike_and_rebuilds_nothing(shared, uri, tmp_path):
+    shared.add(picture(7000), key := "é" * 512, {"price": 5})
+    crop = picture(3)[60:150, 90:220]
+    expected, version = shared.search(crop, exact=True), shared.version()
+    for damage in (None, "models/*/*.npy", "inverted/*"):
+        for path in (tmp_path / "second").glob(f".cache-*/{damage}"):
+            path.unlink()
+            path.write_bytes(b"damaged")
+        with Index(tmp_path / "second", catalog_uri=uri) as other:
+            assert other.search(crop, exact=True) == expected
+            assert other.thumbnail(other.get(key).id) == shared.thumbnail(shared.get(key).id)
+    assert (expected[0].verified, shared.version()) == (True, version)
+
+
+def test_a_backup_moves_an_index_between_the_engines(shared, server, tmp_path):
+    shared.add(picture(7000), "toy", {"price": 5})
+    shared.backup(tmp_path / "backup")
+    with Index(tmp_path / "third", catalog_uri=server.uri(server.new_database())) as third:
+        third.restore(tmp_path / "backup")
+        for other in (Index(tmp_path / "backup"), third):
+            assert list(other.items()) == list(shared.items())
+            assert other.search(picture(7000), where="price<9")[0].key == "toy"
+            assert other.add(picture(7001), "next").id == shared.get("toy").id + 1
+            assert other.check().repaired == ()
+        with pytest.raises(UsageError, match="already holds an index"):
+            third.restore(tmp_path / "backup")
+
+
+class Meeting(Progress):
+    """Holds a job in its encoding until the other is there too."""
+
+    def __init__(self, barrier):
+        self._barrier, self._met = barrier, False
+
+    def start(self, stage, total=None):
+        if stage == "Encoding" and not self._met:
+            self._met = True
+            self._barrier.wait(60)
+
+
+def test_two_jobs_encode_at_once_into_a_new_index(uri, tmp_path):
+    barrier, recipe = threading.Barrier(2), small_sample(tmp_path)
+    paths = [write_pictures(tmp_path / "a", range(40)), write_pictures(tmp_path / "b", range(30, 90))]
+
+    def job(name):
+        with Index(
+            tmp_path / f"cache-{name}", catalog_uri=uri, progress=Meeting(barrier), workers=1
+        ) as index:
+            return index.sync(tmp_path / name, recipe=recipe).added
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(job, "ab")) == [40, 60]
+    with Index(tmp_path / "reader", catalog_uri=uri) as index:
+        assert listed(index) == sorted(str(path.resolve()) for path in paths[0] + paths[1])
+        assert (index.status().generation, index.status().pending) == (2, 0)  # the last one learned again
+
+
+def test_learning_waits_for_other_jobs_and_a_dead_holder_gives_up_the_lock(shared, uri, server, tmp_path):
+    layout = shared.settings.layout
+    with locked_catalog(layout) as job, job.beside_others():
+        with pytest.raises(BusyError), locked_catalog(layout, wait=0):
+            pass
+        assert shared.add(picture(7000), "toy").key == "toy"
+    command = [CBIR, "rebuild", "--index", tmp_path / "other"]
+    with subprocess.Popen(command, env=environment(catalog_uri=uri)) as holder:
+        eventually(lambda: server.run("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"))
+        holder.kill()
+    assert shared.check().images == 49
+
+
+def test_a_long_reader_holds_up_no_writer(shared):
+    with closing(open_catalog(shared.settings.layout)) as reader, reader.transaction():
+        count = reader.value("SELECT count(*) FROM c1_placements")
+        shared.rebuild(clusters_only=True)
+        assert reader.value("SELECT count(*) FROM c1_placements") == count
+    assert shared.check().repaired == ()
+    with shared._reading() as catalog:
+        assert catalog.column("SELECT id FROM clusterings") == [2]
+
+
+def test_an_index_outlives_a_restart_of_the_server(shared, server):
+    shared.add(picture(7000), "toy")
+    server.kill()
+    with pytest.raises(StorageError, match="Cannot use the catalog"):
+        shared.status()
+    assert shared.unreachable() == ["catalog"]
+    server.start()
+    assert (shared.search(picture(7000))[0].key, shared.delete("toy")) == ("toy", True)
+
+
+def test_no_message_holds_the_password(shared, uri, server, tmp_path):
+    encoded = uri.partition("cbir:")[2].partition("@")[0]
+    done = [cbir("status", *flags, env={"CBIR_CATALOG_URI": uri}) for flags in ((), ("--json",))]
+    assert uri.replace(f"cbir:{encoded}@", "") in done[0].stdout
+    for wrong, code in (
+        (uri + "-absent", 1),
+        (uri.replace("s3cret", "s3cret-wrong"), 1),
+        (uri.replace(encoded, PASSWORD), 2),
+        (uri.replace(encoded, "s3cret%zz"), 2),
+        (uri + "?no=such", 2),
+        (uri.replace("postgresql", "mysql"), 2),
+    ):
+        done.append(cbir("status", code=code, env={"CBIR_CATALOG_URI": wrong}))
+    assert not [one for one in done if "s3cret" in one.stdout + one.stderr]
+    assert "s3cret" not in repr(shared.settings) + repr(shared.settings.layout)
+
+
+def test_a_database_without_an_index_or_with_other_tables_is_named(server, tmp_path, photos):
+    server.run("CREATE TABLE files (id integer)", name := server.new_database())
+    with Index(tmp_path, catalog_uri=server.uri(name)) as index:
+        with pytest.raises(NotFoundError, match="no index in postgresql://"):
+            index.status()
+        with pytest.raises(StorageError, match="another program"):
+            index.sync(photos)

@@ -22,12 +22,12 @@ def decode(data, *args, real=decoding.decode):
         os.kill(os.getpid(), 9)
     return real(data, *args)
 
-def read_bytes(path, *args, real=reading.read_bytes):
+def read_indexed(path, *args, real=reading.read_indexed):
     if os.path.exists(path + ".flaky"):
         raise ReadError("Input/output error.")
     return real(path, *args)
 
-decoding.decode, reading.read_bytes = decode, read_bytes
+decoding.decode, reading.read_indexed = decode, read_indexed
 """
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from cbir_dist import Index
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.features import FeatureTables
 from cbir_dist.catalog.generations import active_generation
 from cbir_dist.catalog.inverted import read_manifest, save_manifest
@@ -39,7 +39,7 @@ def found(index, seed, **options):
 
 def stored(folder):
     """The manifest, the pictures that have postings in its files, and the live ones."""
-    with closing(Catalog(Layout(folder))) as catalog:
+    with closing(open_catalog(Layout(folder))) as catalog:
         generation = active_generation(catalog)
         manifest, live = read_manifest(catalog, generation), FeatureTables(catalog, generation).live()
     assert {path.name for path in (folder / "inverted").iterdir()} == {file.name for file in manifest.files}
@@ -124,7 +124,7 @@ def test_a_search_survives_damage_and_check_repairs_it(index_folder, suffix, dam
 def test_an_index_without_one_is_searched_and_gains_it(index_folder, monkeypatch):
     monkeypatch.setattr(postings, "MOST_IN_MEMORY", 100)
     shutil.rmtree(index_folder / "inverted")
-    with closing(Catalog(Layout(index_folder), write=True)) as catalog:
+    with closing(open_catalog(Layout(index_folder), write=True)) as catalog:
         save_manifest(catalog, active_generation(catalog), None)
     with Index(index_folder) as index, monkeypatch.context() as patch:
         patch.setattr(Layout, "writable", lambda layout: False)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from cbir_dist import Index
 from cbir_dist.catalog.clusterings import active_clustering, tree_bytes
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.features import FeatureTables
 from cbir_dist.catalog.generations import active_generation
 from cbir_dist.catalog.selection import Selection
@@ -49,7 +49,10 @@ def strangers():
 
 @contextmanager
 def opened(folder):
-    with closing(Catalog(Layout(folder))) as catalog, closing(Stores(Layout(folder), Settings())) as stores:
+    with (
+        closing(open_catalog(Layout(folder))) as catalog,
+        closing(Stores(Layout(folder), Settings())) as stores,
+    ):
         yield Snapshot.current(catalog, stores, None)
 
 
@@ -74,7 +77,7 @@ def test_the_same_pictures_get_the_same_clusters_in_whatever_order_they_were_add
     """Workers finish in any order, and picture ids follow that order."""
 
     def state():
-        with closing(Catalog(Layout(index.settings.index))) as catalog:
+        with closing(open_catalog(Layout(index.settings.index))) as catalog:
             tree = ClusterTree.from_bytes(tree_bytes(catalog, active_clustering(catalog), "fusion"))
             return FeatureTables(catalog, active_generation(catalog)).live().tolist(), tree.centres
 
@@ -87,7 +90,7 @@ def test_the_same_pictures_get_the_same_clusters_in_whatever_order_they_were_add
 
 
 def test_exact_search_equals_a_matrix_product(large):
-    with closing(Catalog(Layout(large.settings.index))) as catalog:
+    with closing(open_catalog(Layout(large.settings.index))) as catalog:
         features = FeatureTables(catalog, active_generation(catalog))
         id, first = catalog.run("SELECT id, picture FROM files").fetchone()
         cosines = features.vectors("fusion", features.live()) @ features.vectors("fusion", [first])[0]

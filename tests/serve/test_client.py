@@ -189,15 +189,15 @@ def test_searching_loads_no_engine(server, albums):
 
 
 def test_the_local_server_needs_no_token(server, local, served):
-    assert local_server(served).search(picture(4)) == local.search(picture(4))
+    assert local_server(Layout(served)).search(picture(4)) == local.search(picture(4))
 
 
 def test_the_socket_of_a_killed_server_is_not_trusted(tmp_path):
-    assert local_server(tmp_path) is None
+    assert local_server(Layout(tmp_path)) is None
     assert not list(tmp_path.iterdir())
     layout = Layout(tmp_path)
     layout.claim()
     with socket.socket(socket.AF_UNIX) as left:
         left.bind(str(layout.socket_path("serve")))
-    assert local_server(tmp_path) is None
+    assert local_server(Layout(tmp_path)) is None
     layout.socket_path("serve").unlink()

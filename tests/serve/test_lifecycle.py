@@ -11,6 +11,7 @@ import pytest
 from cbir_dist import Index, connect
 from cbir_dist.client.client import local_server
 from cbir_dist.errors import AbsentError, NotFoundError
+from cbir_dist.layout import Layout
 from tests.commands import CBIR, cbir, cbir_json
 from tests.pictures import TINY, picture, write_pictures
 from tests.serve.running import alive, eventually, serving
@@ -52,7 +53,7 @@ def test_a_server_follows_its_index_and_ends_cleanly(tmp_path):
             held = [threads.submit(client.search, first) for _ in range(3)]
             eventually(lambda: server.metric("cbir_queries_in_flight") == 3)
             server.process.send_signal(signal.SIGTERM)
-            eventually(lambda: local_server(folder) is None)
+            eventually(lambda: local_server(Layout(folder)) is None)
         assert [call.result()[0].path for call in held] == [str(first)] * 3
         assert server.process.wait(60) == 0
         eventually(lambda: not any(map(alive, children)), 5)

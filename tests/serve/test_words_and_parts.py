@@ -70,6 +70,6 @@ def test_the_page_searches_by_words_and_shows_frames(page, mixed, tmp_path):
     page.one(".tile img.loaded")
     page.one(".tile a.frame").click()
     page.until(lambda: page.params().get("at") and page.one(".query img").get_property("naturalWidth") == 320)
-    frame = Indexed(int(page.params()["id"]), float(page.params()["at"]))
+    frame = Indexed(int(page.params()["id"][0]), float(page.params()["at"][0]))
     page.one(".panel .words").send_keys("night", Keys.ENTER)
     page.until(lambda: captions(page) == names(index.search_text("night", 40, image=frame)))

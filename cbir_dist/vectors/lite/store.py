@@ -26,6 +26,7 @@ class LiteStore(MilvusStore):
     uri: str | None = None
     search_may_rebuild = True
     filters_rows = True
+    quantised = False
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
