@@ -12,7 +12,7 @@ RUN apt-get update \
 COPY pyproject.toml README.md LICENSE deploy/warm.py /src/
 COPY cbir_dist /src/cbir_dist
 # A RayJob is submitted through Ray's dashboard, which comes with ray[default].
-RUN pip install --no-cache-dir "/src[raw,s3]" "ray[default]"
+RUN pip install --no-cache-dir "/src[pdf,postgres,raw,s3,text,video]" "ray[default]"
 
 ENV CBIR_INDEX=/data/index \
     NUMBA_CACHE_DIR=/home/cbir/.cache/numba \

@@ -1,4 +1,4 @@
-# Milvus, a Ray cluster, the query service and monitoring, on one machine. See docs/deploy.md.
+# PostgreSQL, Milvus, a Ray cluster, two servers and monitoring, on one machine. See docs/deploy.md.
 name: cbir
 
 x-cbir: &cbir
@@ -21,7 +21,8 @@ x-ray: &ray
   RAY_AUTH_MODE: token
   RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it in deploy/.env}
 
-x-milvus: &milvus
+x-stores: &stores
+  CBIR_CATALOG_URI: postgresql://cbir:${POSTGRES_PASSWORD:?set it in deploy/.env}@postgres/cbir
   CBIR_MILVUS_URI: http://milvus:19530
   CBIR_MILVUS_TOKEN: root:${MILVUS_PASSWORD:?set it in deploy/.env}
 
@@ -32,6 +33,19 @@ x-photos: &photos
   read_only: true
 
 services:
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    shm_size: 256mb
+    environment:
+      POSTGRES_USER: cbir
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in deploy/.env}
+    volumes: ["postgres:/var/lib/postgresql"]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=cbir]
+      interval: 10s
+      start_period: 1m
+
   # Milvus 3 does not run as root, who owns a new volume and one that Milvus 2 has written.
   milvus-volume:
     image: &milvus-image milvusdb/milvus:v3.0.6
@@ -75,7 +89,7 @@ services:
       - --include-dashboard=false
       - --disable-usage-stats
     environment:
-      <<: [*ray, *milvus, *s3]
+      <<: [*ray, *stores, *s3]
       CBIR_RAY_ADDRESS: ray-head:6379
       CBIR_HOST: 0.0.0.0
       CBIR_METRICS_PORT: "9464"
@@ -84,6 +98,8 @@ services:
       test: [CMD, ray, health-check, "--address=ray-head:6379"]
       interval: 15s
       start_period: 1m
+    depends_on:
+      postgres: {condition: service_healthy}
 
   ray-worker:
     <<: *cbir
@@ -103,21 +119,27 @@ services:
       ray-head: {condition: service_healthy}
 
   # Its query actors run on a Ray of its own, so it answers while the cluster restarts.
-  serve:
+  serve: &serve
     <<: *cbir
     command: [cbir, serve, --host, 0.0.0.0]
     environment:
-      <<: [*milvus, *s3]
+      <<: [*stores, *s3]
       CBIR_TOKEN: ${CBIR_TOKEN:?set it in deploy/.env}
+      CBIR_WRITE_TOKEN:
     ports: ["${PUBLISH_ON:-127.0.0.1}:8000:8000"]
-    volumes: ["index:/data", *photos]
+    volumes: [*photos]
     stop_grace_period: 70s  # it finishes the requests in flight
     healthcheck:
-      test: [CMD, wget, --quiet, --output-document=-, "http://127.0.0.1:8000/healthz"]
+      test: [CMD, wget, --quiet, --output-document=-, "http://127.0.0.1:8000/readyz"]
       interval: 10s
       start_period: 2m
     depends_on:
       milvus: {condition: service_healthy}
+      postgres: {condition: service_healthy}
+
+  serve-2:
+    <<: *serve
+    ports: ["${PUBLISH_ON:-127.0.0.1}:8001:8000"]
 
   # It has no login, so only Grafana reaches it.
   prometheus:
@@ -146,5 +168,6 @@ services:
 volumes:
   index:
   milvus:
+  postgres:
   prometheus:
   grafana:

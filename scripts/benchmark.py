@@ -2,7 +2,8 @@
 
     python scripts/benchmark.py DATA --work DIR
 
-DATA holds corel1k, holidays811, ukbench2000 and distractors. DIR needs 20 GB. The peers need the deep extra.
+DATA holds corel1k, holidays811, ukbench2000 and distractors. DIR needs 20 GB. The peers
+and the networks need torch, torchvision and transformers.
 """
 
 import argparse
@@ -28,6 +29,8 @@ PARTS = (
     "items",
     "vectors",
     "audit",
+    "networks",
+    "catalogs",
 )
 DOCS = Path(__file__).parent.parent / "docs"
 

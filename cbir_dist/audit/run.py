@@ -35,7 +35,7 @@ def audit(
         ]
         blank = {picture for picture, fault in faults.items() if fault.kind == "blank"}  # these are no photos
         files, pictures = np.array([(member.sample.id, member.picture) for member in members]).T
-        among = Selection(np.zeros_like(files), files, pictures, np.empty((2, 0), np.int64))
+        among = Selection(np.zeros_like(files), files, pictures)
         groups = find_duplicates(snapshot, "photo", None, among, timeout, progress)
         shots = (
             near_identical(PictureTable(snapshot, progress, among))

@@ -1,10 +1,10 @@
 """The items that a filter selects. Each condition is one scan of an index, and NumPy combines them."""
 
+import dataclasses
 import math
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -27,14 +27,14 @@ type Clause = tuple[str, *tuple[object, ...]]
 """SQL, and then its parameters."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Selection:
     """Items in the results, as three arrays of ids. The item is 0 for a file that has no row of its own."""
 
     item: np.ndarray
     file: np.ndarray
     picture: np.ndarray
-    parts: np.ndarray
+    parts: np.ndarray = dataclasses.field(default_factory=lambda: np.empty((2, 0), np.int64))
     """(2, n): every frame, page and figure with features, and the picture that its file holds."""
 
     @classmethod

@@ -54,13 +54,15 @@ def list_shard(shard: str, size: int, stamp: str, listings: Listings | None = No
     if listings is None:
         return _read_listing(shard, size, stamp)
     kept = json.loads(zlib.decompress(data)) if (data := listings.get(shard, stamp)) else None
-    if isinstance(kept, dict):  # format 1 kept a list, with no metadata
+    # Format 1 kept a list, with no metadata. Which members are read depends on the extras.
+    readable = zlib.crc32(" ".join(sorted(PICTURES)).encode())
+    if isinstance(kept, dict) and kept.pop("readable", None) == readable:
         members = {name: tuple(span) for name, span in kept.pop("members").items()}
         return Listing(members, **kept)
     listing = _read_listing(shard, size, stamp)
     meta, errors = read_samples(shard, listing.members, listing.sidecars)
     listing = replace(listing, sidecars={}, meta=meta, errors=errors)
-    listings.put(shard, stamp, zlib.compress(json.dumps(vars(listing)).encode()))
+    listings.put(shard, stamp, zlib.compress(json.dumps(vars(listing) | {"readable": readable}).encode()))
     return listing
 
 

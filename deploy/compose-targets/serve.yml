@@ -1,1 +1,1 @@
-- targets: ["serve:8000"]
+- targets: ["serve:8000", "serve-2:8000"]

@@ -4,7 +4,7 @@ kind: RayJob
 metadata:
   name: cbir-ingest
 spec:
-  # Ray runs it on the head, which has the index folder.
+  # Ray runs it on the head. Several such jobs, with other names and sources, may run at once.
   entrypoint: cbir index s3://my-bucket/photos --ray-address auto --metrics-port 9464
   backoffLimit: 2  # a new run resumes where the last one stopped
   shutdownAfterJobFinishes: true
@@ -15,16 +15,7 @@ spec:
       # The head's cores are the writer's.
       rayStartParams: {num-cpus: "0", object-store-memory: "1073741824"}
       template:
-        metadata:
-          labels: {cbir-index: mounted}
         spec:
-          # A block volume is on one node at a time, so every pod that mounts it must share that node.
-          affinity:
-            podAffinity:
-              requiredDuringSchedulingIgnoredDuringExecution:
-                - topologyKey: kubernetes.io/hostname
-                  labelSelector:
-                    matchLabels: {cbir-index: mounted}
           automountServiceAccountToken: false
           enableServiceLinks: false
           securityContext: &pod-security
@@ -50,7 +41,7 @@ spec:
                 - {name: index, mountPath: /data}
           volumes:
             - name: index
-              persistentVolumeClaim: {claimName: cbir-index}
+              emptyDir: {}  # a cache
     workerGroupSpecs:
       - groupName: encoders
         replicas: 4

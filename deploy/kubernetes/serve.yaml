@@ -1,23 +1,22 @@
-# The query service. Its actors run on a Ray of its own, so it outlasts each ingestion cluster.
+# Two servers, which keep no state. Each has a Ray of its own, so it outlasts each ingestion cluster.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: cbir-serve
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels: {app: cbir-serve}
   template:
     metadata:
-      labels: {app: cbir-serve, cbir-index: mounted}
+      labels: {app: cbir-serve}
     spec:
-      # A block volume is on one node at a time, so every pod that mounts it must share that node.
-      affinity:
-        podAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels: {cbir-index: mounted}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app: cbir-serve}
       automountServiceAccountToken: false
       enableServiceLinks: false  # a Service named cbir would set CBIR_PORT
       terminationGracePeriodSeconds: 70
@@ -40,8 +39,12 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: http}
             failureThreshold: 60
-          readinessProbe:
+          livenessProbe:
             httpGet: {path: /healthz, port: http}
+            failureThreshold: 12
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
           resources:
             requests: {cpu: "2", memory: 3Gi}
             limits: {memory: 6Gi}
@@ -53,9 +56,18 @@ spec:
             - {name: shm, mountPath: /dev/shm}
       volumes:
         - name: index
-          persistentVolumeClaim: {claimName: cbir-index}
+          emptyDir: {}  # a cache
         - name: shm
           emptyDir: {medium: Memory, sizeLimit: 2Gi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: cbir-serve
+spec:
+  minAvailable: 1
+  selector:
+    matchLabels: {app: cbir-serve}
 ---
 apiVersion: v1
 kind: Service

@@ -30,8 +30,33 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "More than one query in twenty takes over a second."
+      - alert: CbirWritesQueueing
+        expr: min_over_time(cbir_writes_in_flight[5m]) > 32
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Writes keep waiting at {{ $labels.instance }}. See whether a job holds the catalog."
   - name: cbir-index
     rules:
+      - alert: CbirCatalogDown
+        expr: cbir_catalog_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the catalog."
+      - alert: CbirCatalogSlow
+        expr: cbir_catalog_seconds > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The catalog takes over a second to answer {{ $labels.instance }}."
+      # An ingest publishes every 50,000 files, so its lag falls at times.
+      - alert: CbirIndexLagging
+        expr: min_over_time(cbir_index_lag[1h]) > 4096 and resets(cbir_index_lag[1h]) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.index }} index has not caught up for an hour. Run cbir check."
       - alert: CbirFaults
         expr: increase(cbir_errors_total{kind=~"InternalError|StorageError|DamagedError|ClusterError"}[10m]) > 0
         labels: {severity: warning}

@@ -11,9 +11,9 @@ import pytest
 
 from cbir_dist import Index
 from cbir_dist.catalog import migrate
-from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.engines import open_catalog
 from cbir_dist.catalog.folders import RemovalTable
+from cbir_dist.catalog.sqlite import SqliteCatalog
 from cbir_dist.errors import StorageError
 from cbir_dist.layout import Layout
 from tests.catalog.test_formats import FORMATS
@@ -48,12 +48,12 @@ def test_a_reader_changes_nothing_and_follows_a_writers_upgrade(old):
 
 
 def _upgrade_and_die(folder, statements):
-    def connect(self, mode, real=Catalog._connect):
+    def connect(self, mode, real=SqliteCatalog._connect):
         db, countdown = real(self, mode), iter(range(statements, -1, -1))
         db.set_trace_callback(lambda _: next(countdown, 1) or os._exit(9))
         return db
 
-    Catalog._connect = connect
+    SqliteCatalog._connect = connect
     open_catalog(Layout(folder), write=True)
     os._exit(0)
 

@@ -53,7 +53,7 @@ def test_nothing_is_overwritten_and_an_interrupted_copy_can_be_repeated(index, b
 
 
 def test_an_index_of_format_1_is_restored_and_left_as_it_is(tmp_path):
-    zipfile.ZipFile(Path(__file__).parents[1] / "catalog/formats/1.zip").extractall(tmp_path)
+    zipfile.ZipFile(Path(__file__).parents[1] / "catalog/formats/1.zip").extractall(tmp_path / "index")
     with Index(tmp_path / "index") as old, Index(tmp_path / "new") as new:
         new.restore(tmp_path / "index")
         assert (listed(new), old.status().format, new.status().format) == (listed(old), 1, 2)

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cbir_dist import SyncReport
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.sqlite import SqliteCatalog
 from cbir_dist.errors import RemovedError
 from tests.pictures import listed, names, write_pictures
 
@@ -61,7 +61,7 @@ def test_nothing_of_a_removed_file_can_be_read(index, index_folder, album, how, 
         assert index.remove(album / "confidential") == 3
     else:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Catalog, "erase_deleted", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+            patch.setattr(SqliteCatalog, "erase_deleted", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
             index.remove(album / "confidential")
         index.sync()
     assert readable(index_folder, strings) == []

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cbir_dist import SyncReport
-from cbir_dist.catalog.database import Catalog
+from cbir_dist.catalog.sqlite import SqliteCatalog
 from cbir_dist.errors import SourceError
 from cbir_dist.progress import Progress
 from tests.images.samples import tar
@@ -99,15 +99,15 @@ def test_a_samples_json_and_text_become_its_metadata(shop, album):
 def test_a_run_says_what_it_passed_over(shop, album):
     notes = []
     shop.progress = type("Notes", (Progress,), {"note": lambda self, text: notes.append(text)})()
-    for name in ("a.mp4", "b.MOV", "c.pdf"):
+    for name in ("a.zip", "b.RAR", "c.docx"):
         (album / name).touch()
     shop.sync(album)
-    assert notes == ["2 videos and 1 document were not read."]
+    assert notes == ["1 document and 2 archives were not read."]
 
 
 @pytest.mark.parametrize("header", ["path,key", "path,note"])
 def test_the_work_for_a_manifest_grows_no_faster_than_its_rows(shop, album, monkeypatch, header):
-    steps, connect = [], Catalog._connect
+    steps, connect = [], SqliteCatalog._connect
 
     def counting(self, mode):
         (db := connect(self, mode)).set_progress_handler(lambda: steps.append(1), 1_000)
@@ -123,5 +123,5 @@ def test_the_work_for_a_manifest_grows_no_faster_than_its_rows(shop, album, monk
             shop.sync(write(album / f"{count}.csv", *lines, header=header))
         return len(steps)
 
-    monkeypatch.setattr(Catalog, "_connect", counting)
+    monkeypatch.setattr(SqliteCatalog, "_connect", counting)
     assert work(150) * 6 > work(600)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from cbir_dist.errors import UsageError
-from cbir_dist.features import dino
+from cbir_dist.features import network
 from cbir_dist.model.recipe import Recipe, load_recipe, shipped_recipes
 
 FUSION = "[spaces.fusion]\nweights = { hsv = 1 }\n"
@@ -12,7 +12,6 @@ EXAMPLES = sorted(Path(__file__).parents[2].glob("configs/recipes/*.toml"))
 
 @pytest.mark.parametrize("name", [*shipped_recipes(), *EXAMPLES], ids=lambda name: Path(name).name)
 def test_a_recipe_survives_json(name, monkeypatch):
-    monkeypatch.setattr(dino, "find_spec", lambda module: True)
     recipe = load_recipe(name)
     assert Recipe.from_json(recipe.to_json()) == recipe
     assert {"fusion", "lcf"} <= set(recipe.spaces)
@@ -66,6 +65,6 @@ def test_an_unknown_name_lists_the_recipes():
 
 
 def test_deep_without_its_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.setattr(dino, "find_spec", lambda module: None)
+    monkeypatch.setattr(network, "find_spec", lambda module: None)
     with pytest.raises(UsageError, match=r'pip install "\.\[deep\]"'):
         load_recipe("deep")

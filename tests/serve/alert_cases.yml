@@ -13,6 +13,10 @@ tests:
       - {series: cbir_images_in_flight, values: 64x30}
       - {series: 'cbir_images_total{outcome="added"}', values: 0+500x30}
       - {series: 'cbir_images_total{outcome="failed"}', values: 0+5x30}
+      - {series: cbir_writes_in_flight, values: 3x10 90x3 3x20}
+      - {series: cbir_catalog_up, values: 1x30}
+      - {series: cbir_catalog_seconds, values: 0.002x30}
+      - {series: 'cbir_index_lag{index="vectors"}', values: 5000+5000x9 5000+5000x9 5000+5000x9}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
   - interval: 1m
@@ -27,7 +31,11 @@ tests:
       - {series: 'cbir_images_in_flight{instance="stalled"}', values: 64x30}
       - {series: 'cbir_images_total{instance="stalled", outcome="added"}', values: 500x30}
       - {series: 'cbir_images_total{instance="failing", outcome="failed"}', values: 0+50x30}
+      - {series: cbir_writes_in_flight, values: 90x30}
+      - {series: cbir_catalog_up, values: 0x30}
+      - {series: cbir_catalog_seconds, values: 3x30}
+      - {series: 'cbir_index_lag{index="vectors"}', values: 5000+10x30}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 30m
-        exp_samples: [{labels: "{}", value: 8}]
+        exp_samples: [{labels: "{}", value: 12}]

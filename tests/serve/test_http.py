@@ -32,7 +32,7 @@ def test_all_but_health_and_metrics_needs_the_token(server, albums):
     for method, path in calls + [("GET", page) for page in pages]:
         for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer é"}):
             response = server.request(method, path, headers, token=False)
-            assert response.status == (200 if path in ("healthz", "metrics") else 401), path
+            assert response.status == (200 if path in ("healthz", "readyz", "metrics") else 401), path
             assert albums.name.encode() not in response.data
 
 

@@ -25,7 +25,8 @@ DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 IMAGE = f"cbir-dist:{version('cbir-dist')}"
 REQUIRED = {"PHOTOS": "/srv/photos"} | {
-    name: f"secret-{name}" for name in ("CBIR_TOKEN", "GRAFANA_PASSWORD", "MILVUS_PASSWORD", "RAY_AUTH_TOKEN")
+    name: f"secret-{name}"
+    for name in ("CBIR_TOKEN", "GRAFANA_PASSWORD", "MILVUS_PASSWORD", "POSTGRES_PASSWORD", "RAY_AUTH_TOKEN")
 }
 
 
@@ -69,25 +70,28 @@ def test_compose_publishes_only_what_has_a_login_and_only_on_loopback_unless_ask
             (name, p["host_ip"]) for name, one in services(**variables).items() for p in one.get("ports", [])
         }
 
-    assert published() == {("serve", "127.0.0.1"), ("grafana", "127.0.0.1")}
-    assert published(PUBLISH_ON="0.0.0.0") == {("serve", "0.0.0.0"), ("grafana", "0.0.0.0")}
+    assert published() == {(name, "127.0.0.1") for name in ("serve", "serve-2", "grafana")}
+    assert published(PUBLISH_ON="0.0.0.0") == {(name, "0.0.0.0") for name in ("serve", "serve-2", "grafana")}
 
 
 def test_composes_commands_settings_and_mounts_fit_the_product():
     found = services()
-    for name in ("ray-head", "ray-worker", "serve"):
+    for name in ("ray-head", "ray-worker", "serve", "serve-2"):
         service = found[name]
         assert service["image"] == IMAGE
         parse(service["command"])
         check_settings(service["environment"])
         mounts = {mount["target"]: mount for mount in service["volumes"]}
-        assert mounts["/photos"]["read_only"] and ("/data" in mounts) == (name != "ray-worker")
+        assert mounts["/photos"]["read_only"] and ("/data" in mounts) == (name == "ray-head")
+        assert ("CBIR_CATALOG_URI" in service["environment"]) == (name != "ray-worker")
     parse(found["ray-head"]["healthcheck"]["test"][1:])
     for mount in found["prometheus"]["volumes"] + found["grafana"]["volumes"]:
         assert mount["type"] == "volume" or Path(mount["source"]).is_dir()
     targets = {file.name: yaml.safe_load(file.read_text()) for file in (DEPLOY / "compose-targets").iterdir()}
     assert targets.keys() == {file.name for file in (DEPLOY / "prometheus" / "targets").iterdir()}
-    assert targets["serve.yml"] == [{"targets": [f"serve:{Settings().port}"]}]
+    assert targets["serve.yml"] == [
+        {"targets": [f"{name}:{Settings().port}" for name in ("serve", "serve-2")]}
+    ]
     port = found["ray-head"]["environment"]["CBIR_METRICS_PORT"]
     assert targets["index.yml"] == [{"targets": [f"ray-head:{port}"]}]
 
@@ -171,12 +175,8 @@ def test_the_manifests_commands_and_versions_fit_the_product(manifests, pods):
     assert {container["image"] for pod in pods for container in pod["spec"]["containers"]} == {IMAGE}
 
 
-def test_pods_are_not_root_and_those_with_the_index_share_one_node(manifests, pods):
-    assert manifests["PersistentVolumeClaim"]["spec"]["accessModes"] == ["ReadWriteOnce"]
+def test_pods_are_not_root_and_two_servers_share_no_volume(manifests, pods):
     assert all(pod["spec"]["securityContext"]["runAsNonRoot"] for pod in pods)
-    holders = [pod for pod in pods if "persistentVolumeClaim" in json.dumps(pod)]
-    assert holders == pods[:2]
-    for pod in holders:
-        (term,) = pod["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-        wanted = term["labelSelector"]["matchLabels"].items()
-        assert all(wanted <= other["metadata"]["labels"].items() for other in holders)
+    assert "persistentVolumeClaim" not in json.dumps(pods)
+    assert manifests["Deployment"]["spec"]["replicas"] == 2
+    assert pods[0]["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"] == "/readyz"

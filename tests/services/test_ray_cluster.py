@@ -4,7 +4,7 @@ import json
 import os
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -13,7 +13,9 @@ from cbir_dist.serve.actor import query_actor
 from cbir_dist.workers.ray_session import import_ray, ray_session
 from tests.commands import CBIR, cbir, cbir_json
 from tests.pictures import TINY, listed, names, picture, write_pictures
+from tests.postgres import Postgres
 from tests.serve.running import eventually, serving
+from tests.services.milvus import MilvusServer
 from tests.services.namespace import require_loopback_only
 from tests.services.trace import traced_cbir
 
@@ -202,3 +204,24 @@ def test_losing_the_whole_cluster_ends_the_run_and_the_next_resumes(nodes, many,
     assert (run.returncode, output) == (1, "") and "Traceback" not in errors
     (report,) = cbir_json("index", *index)
     assert report["unchanged"] > 0 and report["added"] + report["unchanged"] == len(many)
+
+
+def test_the_actors_of_two_servers_of_a_shared_index_spread_over_the_nodes(nodes, built, tmp_path):
+    for name in ("first", "second"):
+        nodes.add(name)
+    with Postgres() as postgres, MilvusServer(tmp_path) as milvus, ExitStack() as stack:
+        stores = {"catalog_uri": postgres.uri(), "milvus_uri": milvus.uri}
+        with Index(tmp_path / "loader", **stores) as index:
+            index.restore(built)
+            expected = index.search(crop := picture(3)[60:150, 90:220])
+        settings = stores | {"ray_address": nodes.address, "actors": 2, "shards": 2}
+        servers = [stack.enter_context(serving(tmp_path / "cache", **settings)) for _ in range(2)]
+        assert [server.client.search(crop) for server in servers] == [expected] * 2
+        with ray_session(nodes.address) as ray:
+            alive = [actor for actor in ray._private.state.actors().values() if actor["State"] == "ALIVE"]
+        for kind, number in ("query-", 4), ("shard-", 2):
+            places = [actor["Address"]["NodeID"] for actor in alive if actor["Name"].startswith(kind)]
+            assert (len(places), len(set(places)) > 1) == (number, True)
+        milvus.kill()
+        eventually(lambda: servers[0].request("GET", "readyz", token=False).json()["waiting"])
+        assert servers[0].request("GET", "healthz", token=False).status == 200

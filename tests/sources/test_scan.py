@@ -13,7 +13,7 @@ from tests.images.samples import AWKWARD_NAMES, KeptListings, names, tar, touch
 
 
 def test_pictures_are_found_by_extension_in_any_case_and_in_a_fixed_order(tmp_path):
-    touch(tmp_path, "b.JPG", "a.png", "d/e/f.HeIc", "c.jpg/g.NEF", "notes.txt", "film.mp4", "jpg")
+    touch(tmp_path, "b.JPG", "a.png", "d/e/f.HeIc", "c.jpg/g.NEF", "notes.txt", "film.zip", "jpg")
     assert names(tmp_path) == ["a.png", "b.JPG", "c.jpg/g.NEF", "d/e/f.HeIc"]
 
 
@@ -188,22 +188,23 @@ def test_files_that_are_not_read_are_counted_once_by_kind(tmp_path):
     touch(
         tmp_path,
         "a.jpg",
-        "a.MOV",
-        "d/b.mp4",
-        "d/c.pdf",
+        "a.DV",
+        "d/b.insv",
+        "d/c.doc",
         "d/e.tar.gz",
-        "f.jxl",
+        "f.svg",
         "notes",
-        ".g.mp4",
-        "out/h.mp4",
+        ".g.dv",
+        "out/h.dv",
     )
-    (tmp_path / "0.tar").write_bytes(tar(dict.fromkeys(["0.jpg", "0.mask.png", "1.mp4", "._1.mp4"], b"x")))
+    (tmp_path / "0.tar").write_bytes(tar(dict.fromkeys(["0.jpg", "0.mask.png", "1.dv", "._1.dv"], b"x")))
     listings = KeptListings()
     for _ in ("read", "kept"):
         passed_over = PassedOver()
         for source in (tmp_path, tmp_path / "d"):
             list(scan(str(source), ["out"], listings=listings, passed_over=passed_over))
         assert sentence(passed_over.counts()) == (
-            "3 videos, 1 document, 1 archive, 1 unsupported picture and 2 other files were not read."
+            "3 unsupported videos, 1 document, 1 archive, 1 unsupported picture "
+            "and 2 other files were not read."
         )
     assert (sentence({"videos": 1}), sentence({})) == ("1 video was not read.", "")

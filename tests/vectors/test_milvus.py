@@ -291,7 +291,7 @@ def test_the_errors_of_later_servers_are_sorted_too(code, message, kind):
 
 
 @server_only
-def test_a_large_partition_gets_a_graph_index_that_finds_the_true_neighbours(store, name, client):
+def test_a_large_partition_gets_a_quantised_index_that_finds_the_true_neighbours(store, name, client):
     rng = np.random.default_rng(0)
     # Like real features: in loose groups, with a spectrum that falls away.
     vectors = rng.normal(size=(300, 128))[rng.integers(300, size=10_100)] + rng.normal(size=(10_100, 128))
@@ -300,7 +300,8 @@ def test_a_large_partition_gets_a_graph_index_that_finds_the_true_neighbours(sto
     keys = keys_of(np.arange(len(vectors)), np.zeros(len(vectors), np.int64))
     fill(store, name, keys, vectors, 1)
     eventually(lambda: client.describe_index(name, "vector")["indexed_rows"] == len(keys), 200)
+    assert client.describe_index(name, "vector")["index_type"] == "IVF_SQ8"
     client.release_collection(name)  # so that the next search loads the index
     truth = keys[np.argsort(-queries @ vectors.T)[:, :10]]
-    found = [keys for keys, _ in store.search(name, queries, 10, [0])]
+    found = [keys for keys, _ in store.search(name, queries, 18, [0])]  # as many as are scored again
     assert np.mean(list(map(np.isin, truth, found, strict=True))) >= 0.99
