@@ -55,9 +55,8 @@ def main():
                     np.isin([hit.key for hit in index.search_text(text, exact=True)], found).mean()
                 )
         space = next(space for space in index.status().spaces if space.name == "text")
-    print(
-        f"First hit right: {np.mean(right):.1%} of {len(vectors):,}. Median {1000 * statistics.median(times):.0f} ms."
-    )
+    print(f"First hit right: {np.mean(right):.1%} of {len(vectors):,}.")
+    print(f"A query takes {1000 * statistics.median(times):.0f} ms (median).")
     print(f"Recall@10: {np.mean(recalls):.3f}, reading {space.rows_searched:.0%} of the rows.")
     if arguments.plain:
         print(f"Plain transformers: {plain_first_hits(keys, texts):.1%}.")

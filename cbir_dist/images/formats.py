@@ -1,10 +1,13 @@
 """The image formats that are read. A new format needs one line here. Standard library only."""
 
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from cbir_dist.errors import MissingDecoderError
 from cbir_dist.images.limits import MAX_COSTLY_PIXELS, MAX_PIXELS
+
+type Content = bytes | BinaryIO
+"""A file's bytes or, for a video, the open file."""
 
 
 class Format(NamedTuple):

@@ -3,20 +3,17 @@
 from collections.abc import Callable, Generator
 from contextlib import closing
 from importlib import import_module
-from typing import Any, BinaryIO
+from typing import Any
 
 from cbir_dist.errors import NotFoundError
 from cbir_dist.images import animation
 from cbir_dist.images.decode import decoding
 from cbir_dist.images.facts import format_of
-from cbir_dist.images.formats import VIDEO, Format
+from cbir_dist.images.formats import VIDEO, Content, Format
 from cbir_dist.images.geometry import Target
 from cbir_dist.images.sequences import Part
 
 _ANIMATED_OR_PAGED = {"Avif", "Gif", "Png", "Tiff", "WebP"}
-
-type Content = bytes | BinaryIO
-"""A file's bytes or, for a video, the open file."""
 
 
 def has_parts(content: Content) -> bool:

@@ -4,13 +4,13 @@ import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, NoReturn
 
 import cv2
 from PIL import Image
 
 from cbir_dist.errors import ImageError, NotFoundError, TooLargeError
-from cbir_dist.images.formats import Format, need_extra
+from cbir_dist.images.formats import Content, Format, need_extra
 from cbir_dist.images.geometry import Geometry, StoredImage, Target
 from cbir_dist.images.limits import MAX_FRAME_PIXELS, MAX_HOURS, check_pixels
 from cbir_dist.images.sampling import SKETCH, Sampler
@@ -114,7 +114,7 @@ class Video:
 
 
 @contextmanager
-def opened(file: bytes | BinaryIO, skip: str = "DEFAULT") -> Iterator[Video]:
+def opened(file: Content, skip: str = "DEFAULT") -> Iterator[Video]:
     need_extra("video")
     import av
 
@@ -137,7 +137,7 @@ def load(data: bytes, target: Target, format: Format) -> StoredImage:
 
 
 def parts(
-    file: bytes | BinaryIO, format: Format, side: int, alive: Callable[[], None], skip: str = "NONREF"
+    file: Content, format: Format, side: int, alive: Callable[[], None], skip: str = "NONREF"
 ) -> Iterator[Part]:
     """Frames that no other is predicted from, often half of all, are not decoded."""
     with opened(file, skip) as video:
@@ -145,7 +145,7 @@ def parts(
             yield Part.of(Place(time=time), video.stored(frame, Target(side)), Target(side))
 
 
-def part_at(file: bytes | BinaryIO, format: Format, at: float, target: Target) -> Part:
+def part_at(file: Content, format: Format, at: float, target: Target) -> Part:
     """The frame that is shown at this time."""
     for lead in (0, 15, at):  # a stream without an index may land past the place that is sought
         with opened(file) as video:

@@ -11,20 +11,18 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cbir_dist.errors import CbirError
+from cbir_dist.images.formats import Content
 from cbir_dist.ingest.jobs import Decoded, Encoded, FileError, Job, LaterParts
 from cbir_dist.items import Facts
 from cbir_dist.model.encoding import Share
 from cbir_dist.sources.contents import digest_of, open_content
 from cbir_dist.sources.locations import resolved
 from cbir_dist.workers.base import Worker, watchdog
-
-if TYPE_CHECKING:
-    from cbir_dist.images.parts import Content
 
 _PARTS_AT_ONCE = 32
 

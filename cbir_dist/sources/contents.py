@@ -5,9 +5,8 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
 
-from cbir_dist.images.formats import VIDEO
+from cbir_dist.images.formats import VIDEO, Content
 from cbir_dist.sources import files, shards
 from cbir_dist.sources.locations import is_url
 from cbir_dist.sources.names import suffix
@@ -19,7 +18,7 @@ _VIDEOS = frozenset(VIDEO.extensions.split())
 
 
 @contextmanager
-def open_content(path: str, span: shards.Span | None = None) -> Iterator[bytes | BinaryIO]:
+def open_content(path: str, span: shards.Span | None = None) -> Iterator[Content]:
     """A video as an open file, and anything else as `read_indexed` gives it."""
     if suffix(path) in _VIDEOS and not any(shards.splits(path)):
         size = files.stat(path)[0]
@@ -31,7 +30,7 @@ def open_content(path: str, span: shards.Span | None = None) -> Iterator[bytes |
     yield read_indexed(path, span)
 
 
-def digest_of(content: bytes | BinaryIO, alive: Callable[[], None] = lambda: None) -> bytes:
+def digest_of(content: Content, alive: Callable[[], None] = lambda: None) -> bytes:
     """The SHA-256. `alive` is called after each block of a file."""
     if isinstance(content, bytes):
         return hashlib.sha256(content).digest()

@@ -60,7 +60,7 @@ def run(data, work):
         both = sqlite, postgres
         for name, some in queries(data).items():
             rounds = [[median_ms(index.search, some) for index in both] for _ in range(2)]
-            result[f"a search for {name}, ms"] = list(map(min, *rounds))
+            result[f"a search for {name}, ms"] = list(map(min, *rounds, strict=True))
         uploads = queries(data)["nothing to find"]
         result["one `add`, ms"] = [
             median_ms(lambda file, i=i: i.add(file, str(hash(file))), uploads) for i in both

@@ -81,9 +81,10 @@ def operations(indexes, seed):
                 known |= {key: version} if isinstance(version := record["reads"][0][1], int) else {}
             else:
                 record["reads"] = search(index, *rng.choice(list(known.items())), rng.random() < 0.1)
-        except NotFoundError if name == "update" else ():
-            record |= {"writes": [], "reads": state(key)}
         except CbirError as error:
+            if name == "update" and isinstance(error, NotFoundError):
+                yield record | {"writes": [], "reads": state(key), "end": time.monotonic()}
+                continue
             yield record | {"error": type(error).__name__}
             time.sleep(0.2)
             continue

@@ -18,8 +18,8 @@ from cbir_dist.duplicates.media.comparison import (
 )
 from cbir_dist.duplicates.media.sound import Spectrogram
 from cbir_dist.duplicates.pair.verdict import Verdict
+from cbir_dist.images.formats import Content
 from cbir_dist.images.geometry import Target
-from cbir_dist.images.parts import Content
 from cbir_dist.images.video import Video, opened
 
 # What an encoder or a container writes of itself.
