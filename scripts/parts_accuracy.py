@@ -140,7 +140,7 @@ def main():
         for path in papers:
             for number, box in figures[path]:
                 page = pypdfium2.PdfDocument(path)[number - 1].render(3).to_pil()
-                hit = index.search(saved(page.crop(1.5 * np.array(box) + rng.integers(-20, 20, 4))))[0]
+                hit = index.search(saved(page.crop(tuple(1.5 * np.array(box) + rng.integers(-20, 20, 4)))))[0]
                 right.append((hit.path, hit.page) == (str(path), number))
         print(f"Of {len(right)} figures, cut loosely, {np.mean(right):.1%} found their page.")
 

@@ -69,10 +69,9 @@ class Entries:
         """Whether any file has frames or pages."""
         return PartTable(self._catalog).exist()
 
-    def wholes(self, pictures: Sequence[int]) -> list[int]:
-        """For each picture, the one that its file holds."""
-        parts = PartTable(self._catalog).among(self._generation, pictures)
-        return [parts[picture].whole if picture in parts else picture for picture in pictures]
+    def parts(self, pictures: Sequence[int] | np.ndarray) -> dict[int, StoredPart]:
+        """Those of these pictures that are frames, pages or figures."""
+        return PartTable(self._catalog).among(self._generation, pictures) if self.has_parts else {}
 
     def labels(self, files: Iterable[int]) -> dict[int, list[Label]]:
         """The keys and metadata of each file's items."""
@@ -95,7 +94,7 @@ class Entries:
     def by_picture(self, pictures: Sequence[int] | np.ndarray) -> dict[int, list[StoredFile]]:
         """The files of each picture that has any, in order of path."""
         found = defaultdict(list)
-        parts = PartTable(self._catalog).among(self._generation, pictures) if self.has_parts else {}
+        parts = self.parts(pictures)
         wholes = [*pictures, *(part.whole for part in parts.values())]
         for file in self._select(f"f.picture IN {self._catalog.IDS}", id_list(wholes)):
             found[file.picture].append(file)

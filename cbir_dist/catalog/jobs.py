@@ -73,9 +73,6 @@ class JobTable[Job]:
     def count(self) -> int:
         return self._catalog.value(f"SELECT count(*) FROM {self._table}")
 
-    def count_bytes(self) -> int:
-        return int(self._catalog.value(f"SELECT sum(size) FROM {self._table}") or 0)
-
     def count_changed(self) -> int:
         return self._catalog.value(f"SELECT count(*) FROM {self._table} WHERE NOT current")
 

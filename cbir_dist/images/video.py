@@ -23,6 +23,7 @@ _ONLY_THIS_FILE = {
     "protocol_whitelist": "none",
 }
 _DAMAGED = "The video is cut off, damaged or encrypted, or its kind is not supported."
+_SMALL_BLOCKS = 720  # rows, from which the edges of blocks vanish in a sample, and need no filter
 _LOOK_EVERY = 0.2  # seconds
 _ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # by degrees against the clock
 _MOST_BAD_PACKETS, _LEAST_LENGTH = 0.05, 0.9
@@ -46,6 +47,8 @@ class Video:
         self.start, self.length = (container.start_time or 0) / 1e6, (container.duration or 0) / 1e6
         _check_length(self.length)
         codec.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
+        if skip != "DEFAULT" and codec.height >= _SMALL_BLOCKS:
+            codec.options |= {"skip_loop_filter": "all"}
         codec.thread_type, codec.thread_count = "AUTO", min((os.process_cpu_count() or 1) + 1, 4)
         codec.skip_frame = skip
         self._scalers: dict[tuple[int, int], Any] = {}

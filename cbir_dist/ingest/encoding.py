@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from cbir_dist.catalog.database import Catalog
@@ -13,7 +14,7 @@ from cbir_dist.ingest.carry_over import CarryOver
 from cbir_dist.ingest.encoder import Encoder
 from cbir_dist.ingest.jobs import Decoded, FileError, Outcome, finished
 from cbir_dist.ingest.plan import Plan
-from cbir_dist.ingest.scheduler import Scheduler
+from cbir_dist.ingest.scheduler import Scheduler, is_long
 from cbir_dist.ingest.writer import Writer
 from cbir_dist.metrics import timed
 from cbir_dist.model.recipe import Recipe
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from cbir_dist.model.model import Model
 
 _SAMPLED_PARTS = 64  # of one video or document
-_BYTES_PER_FILE, _NETWORK_COST = 1 << 20, 2  # What is as much work as one more small photo, or as two.
+_GLIMPSE = 500  # jobs, which tell whether a small plan has videos or documents
 
 
 class EncodingRun:
@@ -144,11 +145,7 @@ class EncodingRun:
     def _supervisor_for(self, plan: Plan, recipe: Recipe) -> Supervisor:
         if self._supervisor is None:
             settings = self._settings
-            work = (
-                plan.count()
-                + plan.count_bytes() // _BYTES_PER_FILE
-                + _NETWORK_COST * plan.count() * recipe.has_network
-            )
+            slow = recipe.has_network or any(is_long(job.path) for job in islice(plan.jobs(), _GLIMPSE))
             opening = open_backend(
                 settings,
                 plan.count(),
@@ -156,7 +153,7 @@ class EncodingRun:
                 settings.file_timeout,
                 settings.device,
                 local=self._local,
-                work=work,
+                slow=slow,
             )
             self._supervisor = self._stack.enter_context(Supervisor(self._stack.enter_context(opening)))
         return self._supervisor

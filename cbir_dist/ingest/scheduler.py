@@ -23,8 +23,13 @@ from cbir_dist.workers.supervisor import MAX_CRASHES, Supervisor, WorkerState
 BATCH_FILES = 64
 BATCH_BYTES = 48 << 20
 BATCHES_PER_WORKER = 3  # so that a worker has its next call while the writer commits
-_LONG = {*VIDEO.extensions.split(), PDF.extensions}  # such a file ends a batch, so that workers share them
+_LONG = {*VIDEO.extensions.split(), PDF.extensions}
 _numbers = itertools.count()
+
+
+def is_long(path: str) -> bool:
+    """Whether it is a video or a document. One ends its batch, so that the workers share them."""
+    return suffix(path) in _LONG
 
 
 @dataclass(eq=False)
@@ -103,6 +108,8 @@ class Scheduler:
         for depth, worker in itertools.product(range(BATCHES_PER_WORKER), workers):
             if len(worker.tasks) > depth or any(batch.alone for batch in worker.tasks):
                 continue
+            if worker.tasks and self._queue and is_long(self._queue[0].path):  # it waits for a free worker
+                continue
             if worker not in standing_by and (chosen := self._next_jobs(jobs)):
                 self._send(worker, chosen, alone=False)
             elif self._suspects and not worker.tasks:
@@ -117,7 +124,7 @@ class Scheduler:
         size = 0
         while self._queue and len(chosen) < limit and size < BATCH_BYTES:
             chosen.append(self._queue.popleft())
-            size += BATCH_BYTES if suffix(chosen[-1].path) in _LONG else chosen[-1].size
+            size += BATCH_BYTES if is_long(chosen[-1].path) else chosen[-1].size
         return chosen
 
     def _send(self, worker: WorkerState, jobs: list[Job], *, alone: bool) -> None:

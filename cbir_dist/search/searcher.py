@@ -134,14 +134,20 @@ def _best_parts(
 ) -> list[Ranked]:
     """The best part of each file. While one video fills the `depth` hits asked for, more are asked for."""
     while entries.has_parts:
-        wholes = entries.wholes([hit.id for hit in ranked])
-        best: dict[int, Ranked] = {}
-        for whole, hit in zip(wholes, ranked, strict=True):
-            best.setdefault(whole, hit)
-        if len(best) >= k or len(ranked) < depth or depth >= MAX_K:
-            return list(best.values())[:k]
+        parts = entries.parts([hit.id for hit in ranked])
+        by_file: dict[int, list[Ranked]] = {}
+        for hit in ranked:
+            by_file.setdefault(parts[hit.id].whole if hit.id in parts else hit.id, []).append(hit)
+        if len(by_file) >= k or len(ranked) < depth or depth >= MAX_K:
+            return [_nearest_part(hits) for hits in islice(by_file.values(), k)]
         ranked = deeper(depth := min(8 * depth, MAX_K))
     return ranked
+
+
+def _nearest_part(hits: list[Ranked]) -> Ranked:
+    """All frames of a shot verify about equally well. The one framed like the query is nearest in time."""
+    verified = [hit for hit in hits if hit.verified] or hits[:1]
+    return replace(max(verified, key=lambda hit: 2 * hit.score + hit.similarity), score=hits[0].score)
 
 
 def _identical_first(ranked: list[Ranked], query: QueryPicture, options: Options) -> list[Ranked]:

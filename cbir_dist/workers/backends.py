@@ -120,16 +120,16 @@ def _with_version_check(kind: type[Worker]) -> type:
 
 @contextmanager
 def open_backend(
-    settings: Settings, files: int, kind: type[Worker], *args: Any, local: bool = False, work: int = 0
+    settings: Settings, files: int, kind: type[Worker], *args: Any, local: bool = False, slow: bool = False
 ) -> Iterator[Backend]:
     """Choose the backend and the number of workers for a job. `local` keeps them on this machine.
 
-    `work` is the number of small photos that would take as long as the files, if that is more.
+    If files are `slow`, each one repays the start of a worker.
     """
 
     def size(cpus: int) -> int:
         # The user's number may exceed the cluster: the waiting actors make an autoscaler add nodes.
-        return max(1, min(settings.workers or cpus, files, math.ceil(max(files, work) / _FILES_PER_WORKER)))
+        return max(1, min(settings.workers or cpus, files if slow else math.ceil(files / _FILES_PER_WORKER)))
 
     if local or (settings.ray_address is None and files < RAY_FROM):
         yield ProcessBackend(size(cores()), kind, *args)
