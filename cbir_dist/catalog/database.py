@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import batched, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ from cbir_dist.layout import Layout
 
 if TYPE_CHECKING:
     import numpy as np
+
+_ROWS_AT_ONCE = 64
 
 
 class Catalog(ABC):
@@ -21,7 +24,7 @@ class Catalog(ABC):
     """
 
     IDS: str
-    """A subquery that yields the integers of one parameter, made by `id_list`. Its length has no limit."""
+    """After `IN`: the integers of one parameter, made by `id_list`. Its length has no limit."""
     CONTAINS: str
     """Whether a column of bytes holds those of one parameter."""
     LIST: str
@@ -108,6 +111,15 @@ class Catalog(ABC):
                 key,
                 value,
             )
+
+    def run_rows(self, sql: str, rows: Iterable[Sequence[Any]]) -> list[Any]:
+        """Run a statement with many rows at a time in place of its `{}`, and gather what it returns."""
+        found: list[Any] = []
+        for some in batched(rows, _ROWS_AT_ONCE, strict=False):
+            marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
+            cursor = self.run(sql.format(marks), *chain.from_iterable(some))
+            found += cursor.fetchall() if cursor.description else []
+        return found
 
     def rows(self, table: str) -> Iterator[Sequence[Any]]:
         """A whole table, as a stream."""

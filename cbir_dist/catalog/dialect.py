@@ -4,6 +4,9 @@ import re
 from functools import lru_cache
 from itertools import count
 
+IDS = "(ids)"
+# As a join, the list would come last in the fixed order of loops. As a condition, it picks the first rows.
+_IN_IDS = "= ANY((SELECT translate(?, '[]', '{}')::bigint[])::bigint[])"
 _DEFINITIONS = {
     r"(?m)--.*$": "",
     r"(?s)CREATE TRIGGER \w+ AFTER [^;]*? BEGIN.*?END;| WITHOUT ROWID": "",
@@ -19,5 +22,5 @@ def in_postgres(sql: str) -> str:
     if sql.startswith(("CREATE", "--")):
         for pattern, replacement in _DEFINITIONS.items():
             sql = re.sub(pattern, replacement, sql)
-    numbers = count(1)
+    sql, numbers = sql.replace(f"IN {IDS}", _IN_IDS), count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", re.sub(r"\bBLOB\b", "BYTEA", sql))

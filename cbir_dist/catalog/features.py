@@ -25,17 +25,17 @@ class FeatureTables:
 
     def add(self, pictures: Sequence[int], encodings: Sequence[Encoding]) -> None:
         generation, rows = self.generation, list(zip(pictures, encodings, strict=True))
-        self.catalog.run_many(
-            f"INSERT INTO {generation.encoded} VALUES (?, ?) ON CONFLICT DO NOTHING",
+        self.catalog.run_rows(
+            f"INSERT INTO {generation.encoded} VALUES {{}} ON CONFLICT DO NOTHING",
             [(id, e.colors) for id, e in rows],
         )
-        self.catalog.run_many(
-            f"INSERT INTO {generation.details} VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+        self.catalog.run_rows(
+            f"INSERT INTO {generation.details} VALUES {{}} ON CONFLICT DO NOTHING",
             [(id, e.thumbnail, e.keypoints) for id, e in rows],
         )
         for space in generation.spaces:
-            self.catalog.run_many(
-                f"INSERT INTO {generation.vectors(space)} VALUES (?, ?) ON CONFLICT DO NOTHING",
+            self.catalog.run_rows(
+                f"INSERT INTO {generation.vectors(space)} VALUES {{}} ON CONFLICT DO NOTHING",
                 [(id, e.vectors[space].astype("<f2").tobytes()) for id, e in rows],
             )
 
@@ -77,6 +77,14 @@ class FeatureTables:
 
     def thumbnails(self, pictures: Sequence[int] | np.ndarray) -> list[bytes]:
         return self._column(self.generation.details, "thumbnail", pictures)
+
+    def keypoints_and_thumbnails(self, pictures: Sequence[int]) -> list[tuple[bytes, bytes]]:
+        sql = f"SELECT picture, keypoints, thumbnail FROM {self.generation.details} WHERE picture IN"
+        found = {
+            row[0]: row[1:]
+            for row in self.catalog.run(f"{sql} {self.catalog.IDS}", id_list(pictures)).fetchall()
+        }
+        return [found[picture] for picture in pictures]
 
     def details(self, picture: int) -> tuple[bytes, bytes, bytes]:
         """A picture's keypoints, thumbnail and main colours."""

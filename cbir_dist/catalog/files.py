@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.generations import Generation
@@ -17,6 +18,15 @@ FAILED = (
     "FROM unreadable u CROSS JOIN files f WHERE id = file AND f.error IS NULL AND NOT missing) f"
 )
 """A subquery: the path and error of every file that has failed."""
+
+
+class NewFile(NamedTuple):
+    file: Sequence
+    """It starts with path, size, stamp, inode and offset."""
+    hash: bytes
+    width: int
+    height: int
+    facts: Facts
 
 
 class FileTable:
@@ -37,6 +47,28 @@ class FileTable:
         picture = self._catalog.value(sql, digest, width, height)
         self.add_facts(picture, facts)
         return picture
+
+    def add_new(self, found: Sequence[NewFile]) -> dict[bytes, tuple[int, int]]:
+        """Add those whose path and content are both new. Gives the ids of picture and file, by hash."""
+        catalog = self._catalog
+        new = {one.hash: one._replace(file=(os.fsencode(one.file[0]), *one.file[1:5])) for one in found}
+        known = {
+            *self._held("pictures", "hash", list(new)),
+            *self._held("files", "path", [o.file[0] for o in new.values()]),
+        }
+        rest = [one for one in new.values() if known.isdisjoint((one.hash, one.file[0]))]
+        sql = "INSERT INTO pictures (hash, width, height) VALUES {} RETURNING hash, id"
+        pictures = dict(catalog.run_rows(sql, [(one.hash, one.width, one.height) for one in rest]))
+        catalog.run_rows("INSERT INTO facts VALUES {}", [(pictures[one.hash], *one.facts) for one in rest])
+        sql = (
+            'INSERT INTO files (path, size, stamp, inode, "offset", picture) VALUES {} RETURNING picture, id'
+        )
+        files = dict(catalog.run_rows(sql, [(*one.file, pictures[one.hash]) for one in rest]))
+        return {hash: (picture, files[picture]) for hash, picture in pictures.items()}
+
+    def _held(self, table: str, column: str, values: list[bytes]) -> list[bytes]:
+        sql = f"SELECT {column} FROM {table} WHERE {column} IN (NULL{', ?' * len(values)})"
+        return self._catalog.column(sql, *values)
 
     def add_facts(self, picture: int, facts: Facts) -> None:
         self._catalog.run("INSERT INTO facts VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", picture, *facts)

@@ -101,7 +101,7 @@ class JobTable[Job]:
     def done(self, paths: Iterable[str]) -> None:
         rows = [(os.fsencode(path),) for path in paths]
         for table in (self._table, self._uploads):
-            self._catalog.run_many(f"DELETE FROM {table} WHERE path = ?", rows)
+            self._catalog.run_rows(f"DELETE FROM {table} WHERE path IN ({{}})", rows)
 
     def _add_found(self, tables: str, where: str) -> None:
         columns = "s.path, s.size, s.stamp, s.inode, s.offset, FALSE"

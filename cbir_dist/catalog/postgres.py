@@ -11,7 +11,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from cbir_dist.catalog import stored_files
+from cbir_dist.catalog import dialect, stored_files
 from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.dialect import in_postgres
 from cbir_dist.catalog.migrate import FORMAT, SCHEMA, definitions
@@ -42,7 +42,7 @@ _BRIEFLY = 5  # seconds that a command waits for the lock
 
 
 class PostgresCatalog(Catalog):
-    IDS = "(SELECT unnest(translate(?, '[]', '{}')::bigint[]))"
+    IDS = dialect.IDS
     CONTAINS = "position(? in {}) > 0"
     LIST = "string_agg({}::text, ',')"
 
@@ -164,7 +164,10 @@ class PostgresCatalog(Catalog):
             self._db.execute(f"VACUUM {table}")
 
     def release_space(self) -> None:
-        """The server does it by itself."""
+        """The server does that by itself. It is slower to notice that a table has grown, so it is told."""
+        grown = "pg_relation_size(oid) > 8192 * (2 * relpages::bigint + 20)"
+        for table in self.column(f"SELECT oid::regclass::text FROM {_OUR_TABLES} AND {grown}"):
+            self._db.execute(f"ANALYZE (SKIP_LOCKED) {table}")
 
     def close(self) -> None:
         if self._write:

@@ -2,10 +2,10 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from cbir_dist.catalog.database import AT_OR_BELOW, Catalog, below
+from cbir_dist.catalog.database import AT_OR_BELOW, Catalog, below, id_list
 from cbir_dist.catalog.files import FAILED
 from cbir_dist.catalog.listed import ListedTable
 from cbir_dist.catalog.sources import KnownSource
@@ -69,11 +69,16 @@ class ScanTables:
     def leave_source(self, source: KnownSource, file: int) -> None:
         self._catalog.run("DELETE FROM members WHERE source = ? AND file = ?", source.id, file)
 
-    def join_sources(self, file: int, path: str) -> None:
-        """Make a file a member of each source that found it, with the items that they list for it."""
-        sql = f"INSERT INTO members SELECT source, ? FROM {self.seen} WHERE path = ? ON CONFLICT DO NOTHING"
-        self._catalog.run(sql, file, os.fsencode(path))
-        self.listed.apply_to(path)
+    def join_sources(self, files: Mapping[int, str]) -> None:
+        """Make files, given with their paths, members of each source that found them, with its items."""
+        catalog = self._catalog
+        catalog.run(
+            f"INSERT INTO members SELECT source, id FROM files f CROSS JOIN {self.seen} s "
+            f"WHERE id IN {catalog.IDS} AND s.path = f.path ON CONFLICT DO NOTHING",
+            id_list(files),
+        )
+        for path in files.values():
+            self.listed.apply_to(path)
 
     def lose(self, file: int) -> None:
         """Add a file to those that `mark_missing` marks."""

@@ -106,14 +106,15 @@ class IndexFolder:
 
         with self._lock:
             while True:
-                before = self.version()
+                before = None
                 try:
                     with self._reading() as catalog:
+                        before = catalog.identity, catalog.version()
                         self._snapshot = Snapshot.current(catalog, self._stores, self._snapshot)
                         return action(self._snapshot)
                 except StorageError:
                     # A writer may have dropped rows or collections that our snapshot still lists.
-                    if self.version() == before or not self._moved_on():
+                    if before is None or self.version() == before or not self._moved_on():
                         raise
 
     @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cbir_dist import metrics
 from cbir_dist.catalog.database import Catalog
 from cbir_dist.catalog.features import FeatureTables
-from cbir_dist.catalog.files import FileTable
+from cbir_dist.catalog.files import FileTable, NewFile
 from cbir_dist.catalog.generations import Generation, allow_for_parts
 from cbir_dist.catalog.parts import PartTable, part_hash
 from cbir_dist.catalog.sources import SourceTable
@@ -45,8 +45,8 @@ class Writer:
         catalog, files = self._catalog, self._files
         catalog.layout.need_room(len(outcomes) << 16)
         with timed("write"), catalog.transaction():
-            fresh: dict[int, Encoding] = {}
-            for outcome in outcomes:
+            fresh, others = self._add_new(outcomes)
+            for outcome in others:
                 job, value = outcome.job, outcome.value
                 if isinstance(value, FileError):
                     self._fail(job, value, outcome.digest)
@@ -68,6 +68,25 @@ class Writer:
             if generation is not None:
                 FeatureTables(catalog, generation).add(list(fresh), list(fresh.values()))
             self._plan.done(outcome.job.path for outcome in finished(outcomes))
+
+    def _add_new(self, outcomes: Sequence[Outcome]) -> tuple[dict[int, Encoding], list[Outcome]]:
+        """Take all new photos in a few statements. Returns their encodings, and the other outcomes."""
+        photos = {
+            o.digest: (o.job, o.value)
+            for o in outcomes
+            if o.digest and isinstance(o.value, Encoded) and not (o.value.place or is_upload(o.job.path))
+        }
+        added = self._files.add_new(
+            [NewFile(job, hash, v.width, v.height, v.facts) for hash, (job, v) in photos.items()]
+        )
+        paths = {file: photos[hash][0].path for hash, (_, file) in added.items()}
+        self._plan.changes.tables.join_sources(paths)
+        self._count("added", len(added))
+        done, encodings = (
+            set(paths.values()),
+            {id: photos[hash][1].encoding for hash, (id, _) in added.items()},
+        )
+        return encodings, [outcome for outcome in outcomes if outcome.job.path not in done]
 
     def _picture(self, digest: bytes | None, value: Encoded, whole: int | None = None) -> int:
         files = self._files
@@ -141,9 +160,9 @@ class Writer:
     def _put(self, id: int | None, job: Job, picture: int | None, error: FileError | None) -> None:
         reason, retry = (error.reason, error.transient) if error else (None, False)
         self._plan.changes.tables.join_sources(
-            self._files.put(id, job, picture, reason, retry=retry), job.path
+            {self._files.put(id, job, picture, reason, retry=retry): job.path}
         )
 
-    def _count(self, outcome: str) -> None:
-        self.counts[outcome] += 1
-        metrics.IMAGES.labels(outcome).inc()
+    def _count(self, outcome: str, count: int = 1) -> None:
+        self.counts[outcome] += count
+        metrics.IMAGES.labels(outcome).inc(count)

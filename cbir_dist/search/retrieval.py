@@ -53,9 +53,8 @@ class VectorRetriever:
             return self._snapshot.features.vectors(space, ids)
 
     def details(self, ids: Sequence[int]) -> list[tuple[bytes, bytes]]:
-        features = self._snapshot.features
         with self.lock:
-            return list(zip(features.keypoints(ids), features.thumbnails(ids), strict=True))
+            return self._snapshot.features.keypoints_and_thumbnails(ids)
 
     def count(self) -> int:
         with self.lock:

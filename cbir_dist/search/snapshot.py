@@ -166,10 +166,13 @@ class Snapshot:
         """The pictures of a selection, or all that are live, in order."""
         return (selection or self._everything).pictures
 
+    @cached_property
+    def _outbox_span(self) -> tuple[int, int]:
+        return (outbox := Outbox(self.catalog, "vectors")).cursor(), outbox.end()
+
     def pending(self, space: str) -> list[Block]:
         """The vectors that are committed and not yet in Milvus. During a run, only the newest are read."""
-        outbox = Outbox(self.catalog, "vectors")
-        cursor, end = outbox.cursor(), outbox.end()
+        cursor, end = self._outbox_span
         self._pending = {name: cached for name, cached in self._pending.items() if cached[0] == cursor}
         _, read, blocks = self._pending.get(space, (cursor, cursor, []))
         if read < end:
