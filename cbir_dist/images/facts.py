@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, JpegImagePlugin
 from PIL.ExifTags import Base as Tag
 
 from cbir_dist.images import heif, pillow, raw
+from cbir_dist.images.boxes import find_boxes
 from cbir_dist.images.formats import FORMATS, Format
 from cbir_dist.images.pillow_guard import quiet
 from cbir_dist.items import Facts
@@ -56,9 +57,7 @@ def _exif_of_box(data: bytes) -> Image.Exif:
     """JPEG XL has the boxes of HEIF. Its EXIF starts with an offset, and may be compressed."""
     from imagecodecs import brotli_decode
 
-    found = [
-        data[box.body : box.end] for kind in (b"Exif", b"brob") for box in heif.find_boxes(data, kind)[:8]
-    ]
+    found = [data[box.body : box.end] for kind in (b"Exif", b"brob") for box in find_boxes(data, kind)[:8]]
     body = next(body for body in found if body.startswith((b"Exif", b"\0")))
     body = bytes(brotli_decode(body[4:], out=1 << 20)) if body.startswith(b"Exif") else body
     (exif := Image.Exif()).load(body[4 + int.from_bytes(body[:4]) :])

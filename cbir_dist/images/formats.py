@@ -63,7 +63,7 @@ FORMATS = (
     Format("Raw", _RAW_EXTENSIONS, RAW_SIGNATURE + rb"|II\*\0|MM\0\*", "raw"),
     Format("Avif", "avif avifs", rb"....ftyp", "heif", MAX_COSTLY_PIXELS),
     Format("Heic", "heic heif hif", rb"....ftyp", "heif"),
-    Format("Png", "png apng", rb"\x89PNG"),
+    Format("Png", "png apng", rb"\x89PNG", "png"),
     Format("WebP", "webp", rb"RIFF....WEBP", max_pixels=MAX_COSTLY_PIXELS),
     Format("Gif", "gif", rb"GIF8[79]a", max_pixels=MAX_COSTLY_PIXELS),
     Format("Tiff", "tif tiff", rb"II[*+]\0|MM\0[*+]"),

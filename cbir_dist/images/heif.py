@@ -1,14 +1,13 @@
 """HEIC and AVIF, which share a container of nested boxes (ISO/IEC 23008-12)."""
 
 import io
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 from PIL import Image
 
 from cbir_dist.errors import ImageError
-from cbir_dist.images import pillow
-from cbir_dist.images.formats import Format
+from cbir_dist.images import hevc, pillow
+from cbir_dist.images.boxes import find_boxes
+from cbir_dist.images.formats import Format, is_installed
 from cbir_dist.images.geometry import Geometry, StoredImage, Target
 from cbir_dist.images.limits import check_pixels
 
@@ -16,17 +15,6 @@ _BRANDS = {
     "Avif": {b"avif", b"avis"},
     "Heic": {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"},
 }
-_PREAMBLES = {b"meta": 4, b"iref": 4}
-"""The bytes of version and flags that come before the boxes inside these."""
-_MOST_BOXES = 100_000
-
-
-@dataclass(frozen=True)
-class _Box:
-    kind: bytes
-    start: int
-    body: int
-    end: int
 
 
 def has_brand(data: bytes, format: Format) -> bool:
@@ -63,6 +51,8 @@ def _load_heic(data: bytes, target: Target) -> StoredImage:
     # libheif usually stores no grid, and its thumbnails merely drop pixels.
     if find_boxes(data, b"meta", b"iref", b"dimg"):
         image.draft(None, target.draft_size(geometry))
+    if image.size == geometry.size and is_installed("video") and (quick := hevc.load(data, image, target)):
+        return quick
     image.load()
     return StoredImage(image, geometry)
 
@@ -83,26 +73,3 @@ def _repaired_avif(data: bytes) -> bytes:
 
 def _brands(data: bytes) -> set[bytes]:
     return {data[at : at + 4] for at in range(8, min(int.from_bytes(data[:4]), 256), 4)}
-
-
-def find_boxes(data: bytes, *path: bytes) -> list[_Box]:
-    boxes = [_Box(b"", 0, 0, len(data))]
-    for kind in path:
-        boxes = [
-            box
-            for parent in boxes[:1]
-            for box in _boxes(data, parent.body + _PREAMBLES.get(parent.kind, 0), parent.end)
-            if box.kind == kind
-        ]
-    return boxes
-
-
-def _boxes(data: bytes, start: int, end: int) -> Iterator[_Box]:
-    for _ in range(_MOST_BOXES):
-        size, body = int.from_bytes(data[start : start + 4]) or end - start, start + 8
-        if size == 1:
-            size, body = int.from_bytes(data[body : body + 8]), body + 8
-        if body > min(end, len(data), start + size):
-            return
-        yield _Box(data[start + 4 : start + 8], start, body, start + size)
-        start += size

@@ -33,6 +33,7 @@ def test_search_in_a_removed_folder_answers_and_brings_nothing_back(index, index
     assert (index.status().images, os.listdir(scratch), "as a source" in done.stderr) == (48, [], False)
 
 
+@pytest.mark.sqlite
 def test_search_in_an_index_that_cannot_be_written_to_answers(index_folder, photos, monkeypatch):
     monkeypatch.setattr(Layout, "writable", lambda _: False)  # modes do not stop root
     before = (index_folder / "catalog.sqlite").read_bytes()
@@ -139,6 +140,7 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(index_folder, tmp_path):
         (["search", "PHOTO"], "ray sklearn torch"),
     ],
 )
+@pytest.mark.sqlite
 def test_commands_load_only_what_they_need(index_folder, photos, args, unloaded):
     args = [photos / "1.jpg" if arg == "PHOTO" else arg for arg in args]
     log = cbir(*args, env={"PYTHONPROFILEIMPORTTIME": "1", "CBIR_INDEX": str(index_folder)}).stderr

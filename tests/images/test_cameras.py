@@ -8,6 +8,7 @@ import pytest
 
 from cbir_dist.errors import ImageError, MissingDecoderError
 from cbir_dist.images import heif
+from cbir_dist.images.boxes import find_boxes
 from cbir_dist.images.decode import decode
 from tests.images.samples import DATA, STORED, area, distance, dng, saved, tiff
 from tests.pictures import jpeg, picture
@@ -51,7 +52,7 @@ def test_a_heic_region_comes_from_the_full_picture():
 def test_a_heic_thumbnail_that_was_not_turned_with_its_picture_is_not_used(decoded_sizes):
     data = bytearray((DATA / "turned.heic").read_bytes())
     # The last property of the last item is the thumbnail's rotation. Index 0 means none.
-    data[heif.find_boxes(bytes(data), b"meta", b"iprp", b"ipma")[0].end - 1] = 0
+    data[find_boxes(bytes(data), b"meta", b"iprp", b"ipma")[0].end - 1] = 0
     data[data.index(b"irot") + 4] = 2
     rgb = decode(bytes(data), 100).rgb
     assert decoded_sizes == [(480, 640)]
@@ -74,7 +75,7 @@ def test_an_avif_with_two_property_lists_is_mended():
     data = saved(TINY, "AVIF", speed=10)
     # Grow the boxes by an empty second list, and take the room from the brands so that no offset moves.
     header, meta, properties = (
-        heif.find_boxes(data, *path)[0] for path in ([b"ftyp"], [b"meta"], [b"meta", b"iprp"])
+        find_boxes(data, *path)[0] for path in ([b"ftyp"], [b"meta"], [b"meta", b"iprp"])
     )
     grown = bytearray(data[: properties.end] + struct.pack(">I4s8x", 16, b"ipma") + data[properties.end :])
     for box in (meta, properties):

@@ -208,6 +208,7 @@ def test_a_source_that_has_become_a_dead_link_can_be_removed(emptied, album):
     assert (emptied.remove(album), emptied.status().sources) == (1, ())
 
 
+@pytest.mark.sqlite
 def test_an_open_index_follows_a_folder_that_was_replaced(emptied, index_folder, built):
     assert listed(emptied) == []
     shutil.rmtree(index_folder)

@@ -20,6 +20,7 @@ from cbir_dist.inverted.index import InvertedIndex
 from cbir_dist.inverted.posting import ROW_SHIFT
 from cbir_dist.layout import Layout
 from cbir_dist.search import cascade, postings, ranking
+from cbir_dist.settings import Settings
 from tests.pictures import picture, write_pictures
 
 
@@ -39,11 +40,11 @@ def found(index, seed, **options):
 
 def stored(folder):
     """The manifest, the pictures that have postings in its files, and the live ones."""
-    with closing(open_catalog(Layout(folder))) as catalog:
+    with closing(open_catalog(layout := Settings(index=folder).layout)) as catalog:
         generation = active_generation(catalog)
         manifest, live = read_manifest(catalog, generation), FeatureTables(catalog, generation).live()
-    assert {path.name for path in (folder / "inverted").iterdir()} == {file.name for file in manifest.files}
-    segments = InvertedIndex.open(folder / "inverted", manifest).segments
+    assert {path.name for path in layout.inverted.iterdir()} == {file.name for file in manifest.files}
+    segments = InvertedIndex.open(layout.inverted, manifest).segments
     return manifest, sorted(id for segment in segments for id in segment.pictures.tolist()), live.tolist()
 
 
@@ -108,6 +109,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("suffix", ["words", "postings"])
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.sqlite
 def test_a_search_survives_damage_and_check_repairs_it(index_folder, suffix, damage, monkeypatch):
     DAMAGE[damage](next((index_folder / "inverted").glob(f"*.{suffix}")))
     with Index(index_folder) as index:
@@ -121,6 +123,7 @@ def test_a_search_survives_damage_and_check_repairs_it(index_folder, suffix, dam
     assert held == live
 
 
+@pytest.mark.sqlite
 def test_an_index_without_one_is_searched_and_gains_it(index_folder, monkeypatch):
     monkeypatch.setattr(postings, "MOST_IN_MEMORY", 100)
     shutil.rmtree(index_folder / "inverted")
@@ -135,6 +138,7 @@ def test_an_index_without_one_is_searched_and_gains_it(index_folder, monkeypatch
     assert len(stored(index_folder)[1]) == 48
 
 
+@pytest.mark.sqlite
 def test_a_large_build_goes_through_files_to_the_same_postings(index, index_folder, monkeypatch):
     before = stored(index_folder)[0]
     monkeypatch.setattr(writer, "BYTES_IN_MEMORY", 0)

@@ -45,6 +45,7 @@ def readable(folder, strings):
 
 
 @pytest.mark.parametrize("how", ["remove", "prune", "remove, cut short"])
+@pytest.mark.sqlite
 def test_nothing_of_a_removed_file_can_be_read(index, index_folder, album, how, monkeypatch):
     write_pictures(album, [7000])
     write_pictures(album / "confidential", [8000, 9000, 10_000])
@@ -68,6 +69,7 @@ def test_nothing_of_a_removed_file_can_be_read(index, index_folder, album, how, 
     assert len(listed(index)) == 49
 
 
+@pytest.mark.sqlite
 def test_a_removed_vector_leaves_milvus_though_the_clusters_stay(index, index_folder, album):
     write_pictures(album / "confidential", [8000])
     index.sync(album)

@@ -106,6 +106,7 @@ def test_a_run_says_what_it_passed_over(shop, album):
 
 
 @pytest.mark.parametrize("header", ["path,key", "path,note"])
+@pytest.mark.sqlite
 def test_the_work_for_a_manifest_grows_no_faster_than_its_rows(shop, album, monkeypatch, header):
     steps, connect = [], SqliteCatalog._connect
 

@@ -189,6 +189,7 @@ os.kill(os.getpid(), 9)
     assert uploads(shop) == {"a": {"n": 1}} and first(shop, 1).key == "a"
 
 
+@pytest.mark.sqlite
 def test_no_location_is_stored_and_prune_erases_what_was_deleted(shop):
     def stored():
         return b"".join(path.read_bytes() for path in shop.settings.index.glob("catalog.sqlite*"))

@@ -15,7 +15,6 @@ from cbir_dist.catalog.generations import active_generation
 from cbir_dist.catalog.selection import Selection
 from cbir_dist.errors import ImageError, NotFoundError, ReadError, UsageError
 from cbir_dist.ingest import maintenance
-from cbir_dist.layout import Layout
 from cbir_dist.queries import Options
 from cbir_dist.search import nearest
 from cbir_dist.search.retrieval import VectorRetriever
@@ -50,8 +49,8 @@ def strangers():
 @contextmanager
 def opened(folder):
     with (
-        closing(open_catalog(Layout(folder))) as catalog,
-        closing(Stores(Layout(folder), Settings())) as stores,
+        closing(open_catalog(Settings(index=folder).layout)) as catalog,
+        closing(Stores(Settings(index=folder).layout, Settings())) as stores,
     ):
         yield Snapshot.current(catalog, stores, None)
 
@@ -77,7 +76,7 @@ def test_the_same_pictures_get_the_same_clusters_in_whatever_order_they_were_add
     """Workers finish in any order, and picture ids follow that order."""
 
     def state():
-        with closing(open_catalog(Layout(index.settings.index))) as catalog:
+        with closing(open_catalog(index.settings.layout)) as catalog:
             tree = ClusterTree.from_bytes(tree_bytes(catalog, active_clustering(catalog), "fusion"))
             return FeatureTables(catalog, active_generation(catalog)).live().tolist(), tree.centres
 
@@ -90,7 +89,7 @@ def test_the_same_pictures_get_the_same_clusters_in_whatever_order_they_were_add
 
 
 def test_exact_search_equals_a_matrix_product(large):
-    with closing(open_catalog(Layout(large.settings.index))) as catalog:
+    with closing(open_catalog(large.settings.layout)) as catalog:
         features = FeatureTables(catalog, active_generation(catalog))
         id, first = catalog.run("SELECT id, picture FROM files").fetchone()
         cosines = features.vectors("fusion", features.live()) @ features.vectors("fusion", [first])[0]

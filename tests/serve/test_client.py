@@ -178,6 +178,7 @@ def test_another_program_at_the_address_is_reported_and_not_followed(status):
             connect(f"http://127.0.0.1:{other.server_port}").status()
 
 
+@pytest.mark.sqlite
 def test_searching_loads_no_engine(server, albums):
     script = (
         "import sys; from cbir_dist import connect;"
@@ -188,6 +189,7 @@ def test_searching_loads_no_engine(server, albums):
     assert subprocess.check_output(command, text=True) == "set()\n"
 
 
+@pytest.mark.sqlite
 def test_the_local_server_needs_no_token(server, local, served):
     assert local_server(Layout(served)).search(picture(4)) == local.search(picture(4))
 

@@ -97,6 +97,7 @@ def test_a_taken_port_is_one_clear_line(served):
     assert "--port" in result.stderr
 
 
+@pytest.mark.sqlite
 def test_a_missing_index_is_refused_and_not_made(tmp_path):
     assert "cbir index" in cbir("serve", "--index", tmp_path / "typo", "--port", 0, code=1).stderr
     assert not (tmp_path / "typo").exists()
