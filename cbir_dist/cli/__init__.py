@@ -12,6 +12,7 @@ import typer
 from cbir_dist.cli import audit, backup, duplicates, evaluate, index, items, reclaim, search, serve, status
 from cbir_dist.cli.output import say
 from cbir_dist.errors import CbirError, UsageError
+from cbir_dist.vectors import deferred
 
 app = typer.Typer(
     help="Find pictures by picture: the same scene, the source of a crop, copies.",
@@ -71,6 +72,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as for Ctrl-C
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+    deferred.enabled = sys.argv[1:2] == ["search"]
     try:
         app()
     except CbirError as error:

@@ -3,6 +3,10 @@
 import logging
 import os
 
+from cbir_dist.vectors.deferred import deferred
+
+_SELDOM_USED = "pandas", "pandas.api", "pandas.api.types", "requests", "dns", "dns.exception", "dns.resolver"
+
 # gRPC would log to stderr whenever a process is started beside it.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -13,7 +17,9 @@ _was_set = _NO_DOTENV in os.environ
 os.environ.setdefault(_NO_DOTENV, "1")
 try:
     from grpc import RpcError, StatusCode
-    from pymilvus import DataType, MilvusClient, MilvusException
+
+    with deferred(*_SELDOM_USED):
+        from pymilvus import DataType, MilvusClient, MilvusException
     from pymilvus.client.utils import check_status
     from pymilvus.grpc_gen import common_pb2, milvus_pb2, schema_pb2
 finally:

@@ -112,7 +112,9 @@ class FlushedRows:
             path = os.path.join(self._folder, "partitions", partition, name)
             table = read_segment(path, ["key", "_seq", "vector"] if with_vectors else ["key", "_seq"])
             vectors = [vectors_of(table)] if with_vectors else []
-            blocks.append((table["key"].to_numpy(), table["_seq"].to_numpy(), *vectors))
+            blocks.append(
+                (np.from_dlpack(_whole(table["key"])), np.from_dlpack(_whole(table["_seq"])), *vectors)
+            )
         return blocks
 
     def _live(self, partition: str, blocks: list[Any]) -> list[np.ndarray]:
@@ -132,6 +134,11 @@ def read_segment(path: str, columns: list[str] | None = None) -> pa.Table:
 
 
 def vectors_of(table: pa.Table) -> np.ndarray:
-    column = table["vector"]
-    values = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()).flatten()
-    return values.to_numpy().reshape(-1, column.type.list_size)
+    column = _whole(table["vector"])
+    return np.from_dlpack(column.flatten()).reshape(
+        -1, column.type.list_size
+    )  # `to_numpy` would import pandas
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
