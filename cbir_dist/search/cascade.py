@@ -15,12 +15,11 @@ from cbir_dist.search.correlation import Pyramid
 from cbir_dist.search.expansion import expand
 from cbir_dist.search.nbnn import likeness
 from cbir_dist.search.query_sizes import joined, shrunk, shrunk_keypoints, tiled_keypoints
+from cbir_dist.search.regions import GRID, Crowding, cells_of, enough
 
 _STEP = 4  # Candidates checked at a time.
 _CHECKED = 30  # Of the shortlist, in search of other views.
 _BY_SHAPE = 20
-_LEAST_VERIFIED = 12
-_FRAME = np.array([[0, 0], [0.7, 0], [0.7, 0.7], [0, 0.7]])  # Of the longest side: what most pictures cover.
 _VOTED = 400  # The most pictures taken from one vote.
 _FAINT_VOTE = 0.45  # Unrelated pictures reach this with nearly every query.
 _PATIENCE = 8  # Pictures that are checked although their votes are faint.
@@ -30,7 +29,6 @@ _WIDE_NPROBE, _NARROW_NPROBE = 20, 4
 _LARGE, _MIDDLE, _HUGE, _TINY = 1000, 560, 2000, 48  # Longest sides, in pixels.
 _LARGER = 1.3  # A size that is not this much larger than the last shows nothing new.
 _SMALL_PART = 1 / 6  # Of the query's side. At `_LARGE`, parts smaller than this begin to be missed.
-_GRID = 32
 _UNEXPLAINED = 0.04  # Of the query's detailed area: less is not worth a larger size.
 
 
@@ -38,7 +36,7 @@ def nearest_vectors(model: Model, pictures: Pictures, search: Search) -> Iterato
     """The first of the shortlist, and more while they verify, until there are enough."""
     for ids in batched(search.nearest, _STEP, strict=False):
         yield Candidates(search, ids)
-        if search.verified.isdisjoint(ids[1:]) or len(search.verified) >= _enough(search):
+        if search.verified.isdisjoint(ids[1:]) or len(search.verified) >= enough(search):
             break
     if pictures.inverted() is None:
         yield Candidates(search, pictures.nearest("shape", search.shape(), _BY_SHAPE)[0][0].tolist())
@@ -101,7 +99,7 @@ def _voted(
         if not search.is_exact(id := int(votes.pictures[n]))
         and (score := float(votes.scores[n])) > 1.2 * search.votes.get(id, 0)
     ]
-    unverified, crowding = 0, _Crowding(search)
+    unverified, crowding = 0, Crowding(search)
     for step in map(dict, batched(filter(crowding.admits, ranked), _STEP, strict=False)):
         # Once something is found, only votes well beyond chance are worth a check.
         least = 3 * _FAINT_VOTE if search.found() else 0
@@ -114,50 +112,14 @@ def _voted(
             return
 
 
-def _enough(search: Search) -> int:
-    """How many verified hits one region of the query needs. A photo may have thousands of copies."""
-    return max(search.wanted + 2, _LEAST_VERIFIED)
-
-
-class _Crowding:
-    """Passes over pictures that lie where the query has enough hits with better votes."""
-
-    def __init__(self, search: Search) -> None:
-        self._search = search
-        self._admitted = 0
-        self._counts, self._counted = np.zeros((_GRID, _GRID), np.int16), set[int]()
-
-    def admits(self, candidate: tuple[int, tuple[float, np.ndarray]]) -> bool:
-        search, (_, (_, transform)) = self._search, candidate
-        if len(search.verified) < _enough(search):
-            return True
-        # The best few votes are checked in any case: they may be for a better hit than the vectors found.
-        if self._admitted >= _LEAST_VERIFIED // 2:
-            for other in search.verified - self._counted:
-                self._counts += _cells(search.verdicts[other].regions[0])
-            self._counted |= search.verified
-            corners = cv2.transform(_FRAME[None], cv2.invertAffineTransform(transform))[0]
-            counts = self._counts[_cells((corners / search.keypoints.extent).clip(-4, 5)) > 0]
-            if len(counts) and np.median(counts) >= _enough(search) / 2:
-                return False
-        self._admitted += 1
-        return True
-
-
-def _cells(polygon: np.ndarray) -> np.ndarray:
-    """The cells of a grid over the query that a convex polygon covers."""
-    covered = np.zeros((_GRID, _GRID), np.uint8)
-    return cv2.fillConvexPoly(covered, np.rint((polygon * _GRID - 0.5) * 16).astype(np.int32), 1, shift=4)
-
-
 def _unexplained(search: Search) -> np.ndarray:
     """A grid over the query: the cells that have detail and lie in no picture found. All false if few do."""
-    covered = np.zeros((_GRID, _GRID), np.uint8)
+    covered = np.zeros((GRID, GRID), np.uint8)
     for id in filter(search.is_exact, search.found()):
-        covered |= _cells(search.verdicts[id].regions[0])
+        covered |= cells_of(search.verdicts[id].regions[0])
         if covered.all():
             return np.zeros_like(covered, bool)
-    detailed = search.pixels.detail(_GRID)
+    detailed = search.pixels.detail(GRID)
     cells = detailed & (cv2.dilate(covered, np.ones((3, 3), np.uint8)) == 0)
     return cells & (cells.sum() > _UNEXPLAINED * detailed.sum())
 

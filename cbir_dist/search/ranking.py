@@ -17,6 +17,7 @@ from cbir_dist.results import Point
 from cbir_dist.search.candidates import SHORTLIST, Candidates, Pictures, QueryPicture, Retriever, Search
 from cbir_dist.search.cascade import RETRIEVERS
 from cbir_dist.search.correlation import Pyramid
+from cbir_dist.search.regions import best_of_each_region_first
 from cbir_dist.search.scores import match_bonus, relevance, to_scores
 from cbir_dist.search.significance import Verdict, evidence_needed, examine
 from cbir_dist.workers.threads import in_threads
@@ -129,6 +130,7 @@ def _hits(pictures: Pictures, search: Search, options: Options, checked: bool) -
     bonus = np.array([search.bonus[id] + match_bonus(search.verdicts.get(id)) for id in ids])
     raw = relevance(cosines, bonus, vectors[: min(count, 2 * SHORTLIST)])
     scores = to_scores(raw, verified if checked else None)
+    scores = best_of_each_region_first(search, ids, scores)
     late = ~verified & (np.arange(len(ids)) >= count)
     if late.any():
         scores[late] = np.minimum(scores[late], scores[:count].min())
