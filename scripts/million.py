@@ -97,9 +97,7 @@ def main():
         status, memory = index.status(), psutil.Process().memory_info()
     print(table(["query", "warm search, median", "the right photo first", "its own window first"], rows))
     print(f"{status.images:,} pictures, of {status.bytes / status.images / 1000:.1f} kB each.")
-    print(
-        f"The process held {memory.rss / 1e9:.1f} GB, of which {memory.shared / 1e9:.1f} GB were mapped files."
-    )
+    print(f"The process held {memory.rss / 1e9:.1f} GB, with {memory.shared / 1e9:.1f} GB of mapped files.")
 
 
 if __name__ == "__main__":

@@ -307,4 +307,4 @@ def _uses(generation: Generation, recipe: Recipe) -> bool:
     """Whether it was learned by this recipe. A shipped one goes by name, as a release may tune it."""
     if recipe.name in shipped_recipes() and recipe == load_recipe(recipe.name):
         return recipe.name == generation.recipe_name
-    return recipe == Recipe.from_json(generation.recipe)
+    return recipe == Recipe.from_json(generation.recipe).with_defaults()

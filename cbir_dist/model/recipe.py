@@ -116,8 +116,22 @@ class Recipe(_RecipeFile, frozen=True):
     def has_network(self) -> bool:
         return bool(self.text) or "dino" in self.features
 
+    def with_defaults(self) -> Recipe:
+        """A stored recipe, with the settings that its features have gained since."""
+
+        def defaults(name: str) -> dict[str, Any]:
+            feature: Any = feature_class(name)
+            return {field.name: field.default for field in dataclasses.fields(feature)}
+
+        return self.model_copy(
+            update={"features": {n: defaults(n) | own for n, own in self.features.items()}}
+        )
+
     def differs_only_in_text(self, other: Recipe) -> bool:
-        return self.model_dump(exclude={"name", TEXT}) == other.model_dump(exclude={"name", TEXT})
+        first, second = (
+            recipe.with_defaults().model_dump(exclude={"name", TEXT}) for recipe in (self, other)
+        )
+        return first == second
 
     def to_json(self) -> str:
         return json.dumps(self.model_dump(), sort_keys=True)

@@ -68,3 +68,10 @@ def test_deep_without_its_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setattr(network, "find_spec", lambda module: None)
     with pytest.raises(UsageError, match=r'pip install "\.\[deep\]"'):
         load_recipe("deep")
+
+
+def test_a_recipe_that_was_stored_before_a_setting_came_is_still_that_recipe(tmp_path):
+    (file := tmp_path / "own.toml").write_text("spaces.fusion.weights.dino = 1")
+    stored = load_recipe(file).model_dump()
+    stored["features"]["dino"] = {"model": "facebook/dinov2-small", "side": 224}
+    assert Recipe.model_validate(stored).with_defaults() == load_recipe(file)
