@@ -22,6 +22,7 @@ from cbir_dist.inverted.index import NEIGHBOURS, scan
 from cbir_dist.inverted.mapping import release
 from cbir_dist.inverted.segment import Segment
 from cbir_dist.inverted.vocabulary import Probes
+from cbir_dist.workers.placement import nth_node
 from cbir_dist.workers.ray_session import ray_session
 
 _ATTEMPTS = 6
@@ -101,7 +102,8 @@ class ShardActors:
         with self._lock:
             if (actor := self._actors.get(number)) is None:
                 # It claims no CPU: an ingest may hold them all.
-                kind = self._ray.remote(num_cpus=0, scheduling_strategy="SPREAD", enable_task_events=False)
+                place = nth_node(self._ray, number)
+                kind = self._ray.remote(num_cpus=0, scheduling_strategy=place, enable_task_events=False)
                 options = kind(Shard).options(name=f"{self._name}-{number}", get_if_exists=True)
                 actor = self._actors[number] = options.remote()
             return actor

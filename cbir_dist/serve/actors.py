@@ -17,6 +17,7 @@ from cbir_dist.serve.supervised import SupervisedWorker, WorkerHungError
 from cbir_dist.settings import EMBEDDED, Settings
 from cbir_dist.workers.backends import ActorHandle, Backend
 from cbir_dist.workers.base import Handle, WorkerDiedError
+from cbir_dist.workers.placement import nth_node
 from cbir_dist.workers.ray_session import NAMESPACE
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class _NamedActor(Backend):
                 name=actor_name(settings.index, free),
                 namespace=NAMESPACE,
                 max_restarts=-1,
-                scheduling_strategy="SPREAD" if anywhere else here,
+                scheduling_strategy=nth_node(ray, free) if anywhere else here,
                 num_cpus=0,  # a head node often offers none, and an ingest may hold them all
                 enable_task_events=False,  # or Ray keeps a record of each call
             )
