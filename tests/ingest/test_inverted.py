@@ -75,7 +75,7 @@ def test_a_missing_picture_is_skipped_until_it_is_erased(index, index_folder, tm
     first, _ = write_pictures(tmp_path.resolve() / "more", [7000, 7001])
     index.sync(first.parent)
     manifest = stored(index_folder)[0]
-    small = InvertedIndex.open(index_folder / "inverted", manifest).segments[1]
+    small = InvertedIndex.open(index.settings.layout.inverted, manifest).segments[1]
     signatures = small.heads[small.tails >> ROW_SHIFT == 0].copy()
     first.unlink()
     index.sync(first.parent)
@@ -84,7 +84,7 @@ def test_a_missing_picture_is_skipped_until_it_is_erased(index, index_folder, tm
     index.remove(first.parent)
     manifest, held, live = stored(index_folder)
     assert held == live and not manifest.gone
-    contents = b"".join(path.read_bytes() for path in (index_folder / "inverted").iterdir())
+    contents = b"".join(path.read_bytes() for path in (index.settings.layout.inverted).iterdir())
     assert len(signatures) > 300 and sum(signature.tobytes() in contents for signature in signatures) < 3
 
 
