@@ -17,7 +17,7 @@ from cbir_dist.catalog.status import count_images
 from cbir_dist.catalog.transfer import copy_catalog, is_empty
 from cbir_dist.errors import NotFoundError, UsageError
 from cbir_dist.ingest import maintenance
-from cbir_dist.inverted.files import copy_file
+from cbir_dist.inverted.files import FOLDER, copy_file
 from cbir_dist.layout import Layout
 from cbir_dist.progress import Progress
 from cbir_dist.results import BackupReport
@@ -54,7 +54,7 @@ def copy_index(
         progress.start("Copying the inverted index")
         for file in manifest.files:
             with suppress(FileNotFoundError, ValueError):  # it is then built again from the catalog
-                target.store_file(copy_file(source.layout.inverted, target.layout.private("inverted"), file))
+                target.store_file(copy_file(source.layout.inverted, target.layout.private(FOLDER), file))
     with target.transaction():
         save_arrays(target, generation.id, arrays)
         copy_catalog(source, target, generation, progress)
