@@ -69,6 +69,13 @@ def activate_clustering(catalog: Catalog, clustering: Clustering | None) -> None
     catalog.run("UPDATE clusterings SET active = (id = ?)", clustering.id if clustering else -1)
 
 
+def change_uri(catalog: Catalog, old: str, new: str | None) -> None:
+    """Record another address of the same Milvus server."""
+    with catalog.transaction():
+        catalog.run("UPDATE clusterings SET uri = ? WHERE uri = ?", new, old)
+        catalog.set_meta("milvus_uri", new)
+
+
 def count_changes(catalog: Catalog, clustering: Clustering, changes: int) -> None:
     catalog.run("UPDATE clusterings SET changes = changes + ? WHERE id = ?", changes, clustering.id)
 

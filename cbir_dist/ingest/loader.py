@@ -38,7 +38,7 @@ class Loader:
     def publish(self, drift: float = DRIFT) -> None:
         """Apply the outbox, or cluster anew if the clusters are outgrown, lost or misplaced."""
         catalog, cursor, end = self._catalog, self.outbox.cursor(), self.outbox.end()
-        clustering = records.active_clustering(catalog)
+        clustering = self.clustering()
         if clustering is None or not self.in_place(clustering):
             return self.recluster()
         self._measure_format_1(clustering)
@@ -59,6 +59,15 @@ class Loader:
             self.outbox.advance(end)
         return None
 
+    def clustering(self) -> Clustering | None:
+        """The active clustering. Where the settings give another address of its server, that is recorded."""
+        catalog, found = self._catalog, records.active_clustering(self._catalog)
+        if found is None or found.uri is None or (uri := self._stores.wanted(found.uri)) in (None, found.uri):
+            return found
+        if self._stores.at(uri).holds(map(found.collection, records.space_names(catalog, found))):
+            records.change_uri(catalog, found.uri, uri)
+        return records.active_clustering(catalog)
+
     def in_place(self, clustering: Clustering) -> bool:
         """Whether its collections are where the settings want them, and are this index's own."""
         return clustering.uri == self._stores.wanted(clustering.uri) and self._stores.at(
@@ -70,7 +79,7 @@ class Loader:
     def recluster(self) -> None:
         """Build new trees and collections beside those in use, then switch to them and to this generation."""
         catalog, generation, end = self._catalog, self._generation, self.outbox.end()
-        current = records.active_clustering(catalog)
+        current = self.clustering()
         uri = self._stores.wanted(current.uri if current else catalog.meta("milvus_uri"))
         drop_unused_clusterings(catalog, self._stores, self._progress)
         clustering = None
@@ -93,7 +102,7 @@ class Loader:
 
     def erase(self, pictures: list[int]) -> None:
         """Leave no vector of these pictures, which have been unloaded, in a tree or in the store's files."""
-        if (clustering := records.active_clustering(self._catalog)) is None:
+        if (clustering := self.clustering()) is None:
             return
         for space in self._generation.spaces:
             tree = self._tree(clustering, space)

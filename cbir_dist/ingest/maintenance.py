@@ -96,7 +96,8 @@ def repair_inverted(catalog: Catalog, progress: Progress) -> list[str]:
 def _repair_vectors(
     catalog: Catalog, stores: Stores, generation: Generation, progress: Progress
 ) -> list[str]:
-    loader, before, problems = Loader(catalog, stores, generation, progress), active_clustering(catalog), []
+    loader, problems = Loader(catalog, stores, generation, progress), []
+    before = loader.clustering()
     if before is not None and not loader.in_place(before):
         problems.append("The collections were not where they belong, and were rebuilt from the catalog.")
     elif loader.outbox.unfinished():

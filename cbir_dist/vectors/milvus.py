@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +49,9 @@ class MilvusStore(ABC):
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
+
+    def holds(self, names: Iterable[str]) -> bool:
+        return set(names) <= set(self._call(lambda client: client.list_collections(**CALL)))
 
     def search(
         self,

@@ -34,6 +34,9 @@ class VectorStore(Protocol):
     def in_place(self, names: Iterable[str], *, ours: bool) -> bool:
         """Whether this index can go on using these collections. It does not connect."""
 
+    def holds(self, names: Iterable[str]) -> bool:
+        """Whether Milvus says that it has all these collections."""
+
     def need_room(self, floats: int) -> None:
         """Raise StorageError if so many more floats are known not to fit."""
 

@@ -92,6 +92,17 @@ def test_an_index_moves_to_a_server_and_back_with_no_photo_at_hand(server, admin
     assert hits(folder) == before
 
 
+def test_another_address_of_the_same_server_moves_nothing(server, admin, cable, folder, original, new):
+    move(folder, cable.uri)
+    collections = set(admin.list_collections())
+    cable.cut.set()
+    with Index(folder, milvus_uri=server.uri) as index:
+        assert index.check().repaired == ()
+        index.sync(new[0].parent)
+    assert set(admin.list_collections()) == collections and not cable.refused
+    assert whole(folder, [*original[1], *new])  # at the address that it now remembers
+
+
 def test_two_indexes_and_a_copy_never_touch_each_others_collections(server, admin, folder, original, new):
     move(folder, server.uri)
     theirs, other = set(admin.list_collections()), folder.with_name("other")

@@ -43,6 +43,8 @@ def store(request, tmp_path_factory):
             "rootCoord.maxPartitionNum": MAX_CLUSTERS,  # as in current servers, where this one has 4,096
             "quotaAndLimits.dql.enabled": "true",
             "quotaAndLimits.quotaCenterCollectInterval": 1,
+            # For a while, this rough index may stand in for the one that we ask for and test.
+            "queryNode.segcore.interimIndex.enableIndex": "false",
         }
         server = MilvusServer(folder, settings=limits)
         with server, closing(Stores(Layout(folder), Settings()).at(server.uri)) as store:
@@ -301,7 +303,12 @@ def test_a_large_partition_gets_a_quantised_index_that_finds_the_true_neighbours
     fill(store, name, keys, vectors, 1)
     eventually(lambda: client.describe_index(name, "vector")["indexed_rows"] == len(keys), 200)
     assert client.describe_index(name, "vector")["index_type"] == "IVF_SQ8"
-    client.release_collection(name)  # so that the next search loads the index
+
+    def indexed_rows_after_a_load():
+        client.release_collection(name), client.load_collection(name)
+        return sum(segment.num_rows for segment in client.list_loaded_segments(name) if segment.index_name)
+
+    eventually(lambda: indexed_rows_after_a_load() == len(keys), 200)
     truth = keys[np.argsort(-queries @ vectors.T)[:, :10]]
     found = [keys for keys, _ in store.search(name, queries, 18, [0])]  # as many as are scored again
     assert np.mean(list(map(np.isin, truth, found, strict=True))) >= 0.99
