@@ -1,5 +1,6 @@
-"""Compiling the kernels of search on another core, while a fresh installation learns its first model."""
+"""Compiling half of the kernels on another core, while a fresh installation learns its first model."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cbir_dist.features.binary_codes import unpack_keypoints
+from cbir_dist.features.sparse import lasso
 from cbir_dist.inverted.build import build_segments, learn_vocabulary
 from cbir_dist.inverted.index import InvertedIndex
 from cbir_dist.inverted.merging import merged
@@ -17,10 +19,15 @@ from cbir_dist.workers.process import ProcessHandle
 
 
 class Compiler:
+    def __init__(self) -> None:
+        gc.set_threshold(50_000)  # as in the command: compiling makes many objects
+
     def run(self) -> None:
-        """Call each kernel on random keypoints, in the order in which they are needed. Numba caches them."""
+        """Call each kernel on random input, in the order in which they are needed. Numba caches them."""
         rng, pictures = np.random.default_rng(0), np.arange(24)
         blobs = [b"\1\0\1\0" + rng.bytes(30 * 100) for _ in pictures]
+
+        lasso(np.eye(4), np.eye(4), 0.1)
 
         def read(ids: np.ndarray) -> list[bytes]:
             return [blobs[id] for id in ids]

@@ -132,12 +132,21 @@ def _weigh(found: np.ndarray, a: np.ndarray, b: np.ndarray, pairs: np.ndarray) -
     distance of the next best code.
 
     The weight is a soft ratio test: 1 for a pair far nearer than the next best, little for a tie.
+    The distances in `found` are overwritten.
     """
-    weights = np.minimum(0.1 + 2.5 * ((found[:, 3] - found[:, 2]) / (found[:, 3] + 4)), 1.0)
-    for column, n in enumerate(np.argsort(-weights, kind="mergesort")):
+    weights = pairs[9]  # until the last loop
+    for n in range(len(found)):
+        weights[n] = min(0.1 + 2.5 * ((found[n, 3] - found[n, 2]) / (found[n, 3] + 4)), 1.0)
+    for n in range(len(found)):
+        # For a few hundred pairs, counting is as quick as Numba's sort, which takes a second to compile.
+        column = 0
+        for other in range(len(found)):
+            column += (weights[other] > weights[n]) | ((weights[other] == weights[n]) & (other < n))
         for row in range(4):
             pairs[row, column], pairs[4 + row, column] = a[row, found[n, 0]], b[row, found[n, 1]]
-        pairs[8, column], pairs[9, column] = weights[n], found[n, 3]
+        pairs[8, column], found[n, 2] = weights[n], column
+    for n in range(len(found)):
+        pairs[9, found[n, 2]] = found[n, 3]
 
 
 @kernel

@@ -68,6 +68,16 @@ def _dot(vector: np.ndarray, halves: np.ndarray) -> Any:
     return total
 
 
+@inner
+def _normalise(vector: np.ndarray) -> None:
+    """In plain loops, since a kernel that calls `sum` imports SciPy when it is loaded."""
+    square = np.float32(0)
+    for j in range(len(vector)):
+        square += vector[j] * vector[j]
+    for j in range(len(vector)):
+        vector[j] /= np.float32(np.sqrt(square) + 1e-12)
+
+
 @kernel
 def _encode(halves: np.ndarray, shared: np.ndarray, codes: np.ndarray, factors: np.ndarray) -> None:
     """`shared` gets the mean's direction and each dimension's scale, both of unit length.
@@ -80,12 +90,12 @@ def _encode(halves: np.ndarray, shared: np.ndarray, codes: np.ndarray, factors: 
     for row in range(count):
         for j in range(dimensions):
             mean[j] += _widen(halves[row, j])
-    mean /= np.float32(np.sqrt((mean * mean).sum()) + 1e-12)
+    _normalise(mean)
     for row in range(count):
         along = factors[0, row] = _dot(mean, halves[row])
         for j in range(dimensions):
             scales[j] += abs(_widen(halves[row, j]) - along * mean[j])
-    scales /= np.float32(np.sqrt((scales * scales).sum()) + 1e-12)
+    _normalise(scales)
     for row in range(count):
         along, square, overlap = factors[0, row], np.float32(0), np.float32(1e-12)
         for j in range(dimensions):

@@ -10,7 +10,7 @@ from cbir_dist import Index
 from cbir_dist.progress import Progress
 
 from .derived import derive, originals
-from .measure import median_ms, recall, table, watched
+from .measure import recall, table, watched
 from .race import Product, race, workers
 
 SIZES = (("default", 1_000), ("default", 10_000), ("default", 100_000), ("fast", 100_000))
@@ -30,11 +30,11 @@ class Stopwatch(Progress):
             self.first = time.perf_counter()
 
 
-def build(folder: Path, sources: list[Path], recipe: str) -> float:
-    """The seconds from the first encoded batch to the end, so with clustering and loading Milvus."""
+def build(folder: Path, sources: list[Path], recipe: str) -> float | None:
+    """The seconds from the first encoded batch to the end. None if learning has encoded every picture."""
     with Index(folder, progress=(watch := Stopwatch())) as index:
         index.sync(*sources, recipe=recipe)
-    return time.perf_counter() - watch.first
+    return watch.first and time.perf_counter() - watch.first
 
 
 def run(data: Path, work: Path) -> dict:
@@ -54,18 +54,14 @@ def run(data: Path, work: Path) -> dict:
                 bare = race(pool, Product.learn(recipe, paths), paths)
             row["overhead"] = steady / size / (bare.seconds / bare.images) - 1
         with Index(folder) as index:
-            index.warm()
-            row |= recall(index, strangers) | {
-                "kb": index.status().bytes / size / 1000,
-                "query_ms": median_ms(index.search, strangers),
-            }
+            row |= recall(index, strangers) | {"kb": index.status().bytes / size / 1000}
         rows.append(row)
     return {"rows": rows}
 
 
 def tables(result: dict) -> str:
     headers = ["recipe", "images", "images a second", "over the bare encoder", "peak memory", "disk an image"]
-    headers += ["query, median", "recall@10", "rows searched"]
+    headers += ["recall@10", "rows searched"]
     return table(
         headers,
         [
@@ -76,7 +72,6 @@ def tables(result: dict) -> str:
                 f"{r['overhead']:.0%}" if "overhead" in r else "",
                 f"{r['peak_gb']:.1f} GB",
                 f"{r['kb']:.1f} kB",
-                f"{r['query_ms']:.1f} ms",
                 f"{r['recall']:.3f}",
                 f"{r['rows']:.0%}",
             ]

@@ -137,7 +137,7 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(index_folder, tmp_path):
         (["--help"], "numpy pydantic"),
         (["status"], "numpy pymilvus"),
         (["index"], "ray pymilvus numba sklearn"),
-        (["search", "PHOTO"], "ray sklearn onnxruntime pandas requests"),
+        (["search", "PHOTO"], "ray sklearn onnxruntime pandas requests faiss scipy.linalg"),
     ],
 )
 @pytest.mark.sqlite

@@ -14,6 +14,7 @@ from typing import Any
 from cbir_dist.errors import DamagedError, StorageError
 from cbir_dist.layout import Layout, is_listening
 from cbir_dist.vectors.connection import Connection, new_client
+from cbir_dist.vectors.deferred import deferred
 from cbir_dist.vectors.errors import DroppedError, cause, transport_error
 from cbir_dist.vectors.imports import MilvusClient, StatusCode
 from cbir_dist.vectors.milvus import CALL_SECONDS
@@ -66,10 +67,11 @@ class LiteHost:
         return f"unix:{path}"
 
     def _serve(self, path: Path) -> bool:
-        from milvus_lite.exceptions import DataDirLockedError
+        with deferred("faiss"):
+            from milvus_lite.exceptions import DataDirLockedError
 
-        from cbir_dist.vectors.lite.lazy import LazyLite
-        from cbir_dist.vectors.lite.server import serve
+            from cbir_dist.vectors.lite.lazy import LazyLite
+            from cbir_dist.vectors.lite.server import serve
 
         self._stop()  # ours, if its socket was deleted
         logging.getLogger("milvus_lite").setLevel(logging.CRITICAL)  # each error also reaches its caller
