@@ -14,7 +14,7 @@ from numba.core.runtime import rtsys
 # The NumPy error model drops the zero check from divisions, which would keep loops from being vectorised.
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-inner = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+inner = numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
 """For a step of a kernel, which Python cannot call. It must be in the kernel's file, since Numba's cache
 watches no other."""
 

@@ -70,8 +70,11 @@ def _score(
     voter_used, cell_used, trial = np.zeros(points.shape[1], np.int64), np.zeros(1024, np.int64), 0
     for picture in range(len(scores)):
         start, stop = starts[picture], starts[picture + 1]
+        most = 0.0
+        for i in range(start, stop):
+            most += weights[i]
         for seed in range(start, min(stop, start + _SEEDS)):
-            if weights[seed] * (stop - start - 0.5) < max(least, scores[picture]):
+            if min(most, weights[seed] * (stop - start - 0.5)) < max(least, scores[picture]):
                 break
             trial += 1
             own, flip = voters[seed], 1.0 - 2 * mirrored[seed]
@@ -82,7 +85,8 @@ def _score(
                 more_zoom = targets[2, i] - points[2, voter] - zoom
                 more_turn = targets[3, i] - flip * points[3, voter] - turn
                 more_turn -= 2 * math.pi * np.rint(more_turn / (2 * math.pi))
-                if mirrored[i] != mirrored[seed] or abs(more_zoom) > _ZOOM or abs(more_turn) > _TURN:
+                # One branch, which is nearly always taken. Three would often be mispredicted.
+                if (mirrored[i] != mirrored[seed]) | (abs(more_zoom) > _ZOOM) | (abs(more_turn) > _TURN):
                     continue
                 if i != seed:
                     if cos == sin == 0:  # Most seeds never get this far.

@@ -61,12 +61,10 @@ def shrunk(rgb: np.ndarray, side: int) -> np.ndarray:
 
 def subset(keypoints: StoredKeypoints, mask: np.ndarray) -> StoredKeypoints:
     points, codes = (rows.compress(mask, axis=1) for rows in (keypoints.points, keypoints.codes))
-    codes.flags.writeable = False  # As they are when stored, so that Numba compiles each kernel once.
     return StoredKeypoints(points, codes, keypoints.extent)
 
 
 def joined(parts: Sequence[StoredKeypoints], extent: tuple[float, float]) -> StoredKeypoints:
     points = np.hstack([np.empty((4, 0), np.float32), *(part.points for part in parts)])
     codes = np.hstack([np.empty((6, 0), np.uint32), *(part.codes for part in parts)])
-    codes.flags.writeable = False
     return StoredKeypoints(points, codes, extent)

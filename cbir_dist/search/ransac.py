@@ -6,10 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cbir_dist.features.arrays import read_only
 from cbir_dist.features.binary_codes import HALF, StoredKeypoints
 from cbir_dist.features.jit import inner, kernel
-from cbir_dist.inverted.bits import popcount
+from cbir_dist.search.hamming import NO_CODE, hamming_distances
 
 _FARTHEST = 56  # Bits of 192 in which a pair may differ.
 _SEEDS = 24  # The best pairs, each of which proposes a transform.
@@ -35,7 +34,7 @@ def agreeing_pairs(
     if guess is not None and b.points.size:
         zoom = 0.5 * math.log(abs(guess[0, 0] * guess[1, 1] - guess[0, 1] * guess[1, 0]))
         near = _inside(points, guess, *b.extent, b.points[2].min() - zoom - _ZOOM)
-        points, codes = points.compress(near, axis=1), read_only(codes.compress(near, axis=1))
+        points, codes = points.compress(near, axis=1), codes.compress(near, axis=1)
     found = mutual_pairs(codes, b.codes)
     _weigh(found, points, b.points, pairs := np.empty((10, len(found))))
     if guess is not None and len(found):
@@ -86,44 +85,42 @@ def _inside(points: np.ndarray, guess: np.ndarray, width: float, height: float, 
 
 def mutual_pairs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Codes that are each other's nearest, mirrored or not: rows of i, j, distance and next best distance."""
-    found, count = np.empty((a.shape[1], 4), np.int32), b.shape[1]
-    return found[: _pair(a, b, np.empty((2, count), np.int32), found) if count else 0]
-
-
-@inner
-def _hamming(a: int, b: int) -> int:
-    return popcount(np.uint32(a ^ b))
+    distances, found = hamming_distances(a, b, mirror=True), np.empty((a.shape[1], 4), np.int32)
+    return found[: _pair(distances, np.full(distances.shape[1], NO_CODE, np.uint8), found)]
 
 
 @kernel
-def _pair(a: np.ndarray, b: np.ndarray, scratch: np.ndarray, found: np.ndarray) -> int:
-    """Write the mutual nearest neighbours into `found`, and return their number.
+def _pair(distances: np.ndarray, least: np.ndarray, found: np.ndarray) -> int:
+    """Write the mutual nearest neighbours into `found`, and return their number. Of equals, the first wins.
 
-    A key is `distance << 16 | index`, so `min` gives the nearest keypoint and its distance at once.
+    `least` gets each column's minimum. The casts keep the loops on short integers, which are quicker.
     """
-    keys, nearest_in_a = scratch[0], scratch[1]
-    nearest_in_a[:] = 2**30
-    for i in range(a.shape[1]):
-        a0, a1, a2, a3, a4, a5 = a[0, i], a[1, i], a[2, i], a[3, i], a[4, i], a[5, i]
-        best = second = np.int32(HALF << 16)
-        for j in range(len(keys)):
-            even = _hamming(a0, b[0, j]) + _hamming(a1, b[1, j]) + _hamming(a2, b[2, j])
-            odd = np.int32(_hamming(a3, b[3, j]) + _hamming(a4, b[4, j]) + _hamming(a5, b[5, j]))
-            key = keys[j] = np.int32(np.int32(np.int32(even) + min(odd, np.int32(HALF - odd))) << 16)
-            nearest_in_a[j] = min(nearest_in_a[j], np.int32(key | i))
-            best = min(best, np.int32(key | j))
-        if best >> 16 <= _FARTHEST and nearest_in_a[best & 0xFFFF] & 0xFFFF == i:  # else it cannot pair
-            keys[best & 0xFFFF] = second
-            for j in range(len(keys)):
-                second = min(second, keys[j])
-        found[i, 0], found[i, 1], found[i, 2], found[i, 3] = i, best & 0xFFFF, best >> 16, second >> 16
     count = 0
-    for i in range(a.shape[1]):
-        if found[i, 2] <= _FARTHEST and nearest_in_a[found[i, 1]] & 0xFFFF == i:
-            for column in range(4):
-                found[count, column] = found[i, column]
+    for i in range(len(distances)):
+        row, best = distances[i], np.uint8(NO_CODE)
+        for j in range(len(row)):
+            best = min(best, row[j])
+        if best > _FARTHEST:  # No pair lies in this row, and none of it can rival a pair.
+            continue
+        nearest = last = np.uint16(0xFFFF)
+        for j in range(len(row)):
+            nearest = min(nearest, np.uint16(j) if row[j] == best else last)
+        if best < least[nearest]:
+            row[nearest] = second = np.uint8(HALF)
+            for j in range(len(row)):
+                second = min(second, row[j])
+            row[nearest] = best
+            found[count, 0], found[count, 1], found[count, 2], found[count, 3] = i, nearest, best, second
             count += 1
-    return count
+        for j in range(len(row)):
+            least[j] = min(least[j], row[j])
+    kept = 0
+    for n in range(count):
+        if least[found[n, 1]] == found[n, 2]:
+            for column in range(4):
+                found[kept, column] = found[n, column]
+            kept += 1
+    return kept
 
 
 @kernel

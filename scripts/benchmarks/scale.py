@@ -13,7 +13,7 @@ from .derived import derive, originals
 from .measure import recall, table, watched
 from .race import Product, race, workers
 
-SIZES = (("default", 1_000), ("default", 10_000), ("default", 100_000), ("fast", 100_000))
+SIZES = 1_000, 10_000, 100_000
 
 
 class Stopwatch(Progress):
@@ -30,10 +30,10 @@ class Stopwatch(Progress):
             self.first = time.perf_counter()
 
 
-def build(folder: Path, sources: list[Path], recipe: str) -> float | None:
+def build(folder: Path, sources: list[Path]) -> float | None:
     """The seconds from the first encoded batch to the end. None if learning has encoded every picture."""
     with Index(folder, progress=(watch := Stopwatch())) as index:
-        index.sync(*sources, recipe=recipe)
+        index.sync(*sources)
     return watch.first and time.perf_counter() - watch.first
 
 
@@ -41,17 +41,17 @@ def run(data: Path, work: Path) -> dict:
     folders = derive(data, work / "derived", 100_000)
     strangers = [path.read_bytes() for path in originals(data)[1]]
     rows = []
-    for recipe, size in SIZES:
-        folder = work / f"scale-{recipe}-{size}"
+    for size in SIZES:
+        folder = work / f"scale-default-{size}"
         shutil.rmtree(folder, ignore_errors=True)
         sources = [work / "derived"] if size == 100_000 else folders[: size // 1000]
         with watched() as figures, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            steady = process.submit(build, folder, sources, recipe).result()
-        row = figures | {"recipe": recipe, "images": size}
+            steady = process.submit(build, folder, sources).result()
+        row = figures | {"images": size}
         if size == 100_000:
-            paths = [str(path) for subfolder in folders[:8] for path in sorted(subfolder.iterdir())]
+            paths = [str(path) for subfolder in folders[:4] for path in sorted(subfolder.iterdir())]
             with workers() as pool:
-                bare = race(pool, Product.learn(recipe, paths), paths)
+                bare = race(pool, Product.learn("default", paths), paths)
             row["overhead"] = steady / size / (bare.seconds / bare.images) - 1
         with Index(folder) as index:
             row |= recall(index, strangers) | {"kb": index.status().bytes / size / 1000}
@@ -60,13 +60,12 @@ def run(data: Path, work: Path) -> dict:
 
 
 def tables(result: dict) -> str:
-    headers = ["recipe", "images", "images a second", "over the bare encoder", "peak memory", "disk an image"]
+    headers = ["images", "images a second", "over the bare encoder", "peak memory", "disk an image"]
     headers += ["recall@10", "rows searched"]
     return table(
         headers,
         [
             [
-                f"`{r['recipe']}`",
                 f"{r['images']:,}",
                 f"{r['images'] / r['seconds']:.0f}",
                 f"{r['overhead']:.0%}" if "overhead" in r else "",
