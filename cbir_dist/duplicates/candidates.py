@@ -99,8 +99,7 @@ class PictureTable:
             strongest = replace(
                 stored, points=stored.points[:, :keypoints].copy(), codes=stored.codes[:, :keypoints]
             )
-            votes = index.partners(strongest, t.PARTNERS, t.PARTNER_WORDS)
-            pictures = votes.pictures[votes.scores >= t.PARTNER_SCORE]
+            pictures = index.partners(strongest, t.PARTNERS, t.PARTNER_SCORE, t.PARTNER_WORDS).pictures
             found[row, : len(pictures)] = pictures
 
         with ThreadPoolExecutor(cores()) as threads:

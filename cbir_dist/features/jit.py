@@ -13,8 +13,9 @@ from numba.core.runtime import rtsys
 
 # The NumPy error model drops the zero check from divisions, which would keep loops from being vectorised.
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 
-inner = numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
+inner = numba.njit(**_INNER, **_OPTIONS)
 """For a step of a kernel, which Python cannot call. It must be in the kernel's file, since Numba's cache
 watches no other."""
 

@@ -18,6 +18,7 @@ NEIGHBOURS = 20
 """The postings kept for each keypoint of a query."""
 NPROBE = 8
 """The words read for each keypoint, unless a search asks for more."""
+_FAINTEST_VOTE = 0.15
 
 type Scan = Callable[[Sequence[Segment], Probes], np.ndarray]
 
@@ -78,6 +79,8 @@ class InvertedIndex:
         probes = self.vocabulary.probe(as_rows(keypoints.codes), nprobe, beam=nprobe // 3 + 2)
         return self.scan(self.segments, probes)
 
-    def partners(self, keypoints: StoredKeypoints, count: int, nprobe: int = NPROBE) -> Votes:
+    def partners(
+        self, keypoints: StoredKeypoints, count: int, least: float = 0, nprobe: int = NPROBE
+    ) -> Votes:
         """The pictures that share most with these keypoints. A stored picture is its own first partner."""
-        return vote(keypoints.points, self.neighbours(keypoints, nprobe), count)
+        return vote(keypoints.points, self.neighbours(keypoints, nprobe), count, _FAINTEST_VOTE, least)

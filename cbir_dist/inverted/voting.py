@@ -6,13 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbir_dist.features.jit import kernel
-from cbir_dist.inverted.posting import DISTANCE_SHIFT, NO_NEIGHBOUR, PLACE_BITS, unpack_places
+from cbir_dist.inverted.posting import DISTANCE_SHIFT, NO_NEIGHBOUR, PLACE_BITS, PLACE_MASK, unpack_places
 
 _SEEDS = 12  # The heaviest votes for a picture, each of which proposes a transform.
 _TURN, _ZOOM = 0.5, 0.45  # How far a vote may be from the seed: in radians, and in the logarithm of scale.
 _NEAR, _SLACK = 0.05, 0.3  # The same in place: a share of the longest side, plus one of the way to the seed.
 _MARGIN, _POWER = 10.0, 1.8  # A vote weighs 1 if it is this many bits nearer than the last neighbour.
 _LIGHTEST, _HEAVIEST = 0.05, 2.0
+_FARTHEST = 64
+# For each margin in bits.
+_WEIGHTS = np.minimum((np.arange(_FARTHEST + 1, dtype=np.float32) / _MARGIN) ** _POWER, _HEAVIEST) + _LIGHTEST
+_LIGHTNESS = (255 * (1 - _WEIGHTS / (_HEAVIEST + 1))).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -26,28 +30,57 @@ class Votes:
     """(n, 2, 3): a similarity from the query to the picture, both in units of their longest side."""
 
 
-def vote(points: np.ndarray, neighbours: np.ndarray, count: int, least: float = 0.15) -> Votes:
+def vote(points: np.ndarray, neighbours: np.ndarray, count: int, least: float, wanted: float = 0) -> Votes:
     """The best `count` pictures, given the query's points (4, n) and their sorted neighbours (n, k).
 
-    Scores under `least` are left out. A neighbour weighs by how much nearer it is than the last. So a
-    pattern that many pictures have, such as a letter or a logo, counts for little.
+    A seed too light to give the score `least` is not tried. Scores under that or under `wanted` are left out.
+    A neighbour weighs by how much nearer it is than the last. So a pattern that many pictures have, such as
+    a letter or a logo, counts for little.
     """
-    distances = np.minimum(neighbours >> DISTANCE_SHIFT, 64)
-    margins = (distances[:, -1:] - distances).astype(np.float32)
-    weights = np.minimum((margins / _MARGIN) ** _POWER, _HEAVIEST) + np.float32(_LIGHTEST)
-    found = np.flatnonzero(neighbours != NO_NEIGHBOUR)
-    keys, weights = neighbours.ravel()[found], weights.ravel()[found]
-    # By picture, and then by falling weight.
-    lightness = (255 * (1 - weights / (_HEAVIEST + 1))).astype(np.int64)
-    order = np.sort((keys >> PLACE_BITS & 0xFFFFFFFF) << 31 | lightness << 23 | np.arange(len(keys)))
-    pictures, order = order >> 31, order & (1 << 23) - 1
-    starts = np.flatnonzero(np.diff(pictures, prepend=-1, append=-1))
-    voters, places = found[order] // neighbours.shape[1], keys[order] & (1 << PLACE_BITS) - 1
-    scores, transforms = np.zeros(max(len(starts) - 1, 0)), np.zeros((max(len(starts) - 1, 0), 2, 3))
-    _score(starts, voters, places, weights[order], points, *unpack_places(places), least, scores, transforms)
-    best = np.flatnonzero(scores)
+    found, keys = np.empty((2, neighbours.size), np.int64)
+    starts, weights = np.zeros(neighbours.size + 1, np.int64), np.empty(neighbours.size, np.float32)
+    keys = keys[: _sort_keys(neighbours, keys, weights)]
+    keys.sort()
+    pictures = _contenders(keys, weights, float(max(least, wanted)), found, starts)
+    starts, found = starts[: pictures + 1], found[: starts[pictures]]
+    voters, postings = found // neighbours.shape[1], neighbours.ravel()[found]
+    places, scores, transforms = postings & PLACE_MASK, np.zeros(pictures), np.zeros((pictures, 2, 3))
+    _score(starts, voters, places, weights[found], points, *unpack_places(places), least, scores, transforms)
+    best = np.flatnonzero((scores > 0) & (scores >= wanted))
     best = best[np.argsort(-scores[best], kind="stable")[:count]]
-    return Votes(pictures[starts[best]], scores[best], transforms[best])
+    return Votes(postings[starts[best]] >> PLACE_BITS & 0xFFFFFFFF, scores[best], transforms[best])
+
+
+@kernel
+def _sort_keys(neighbours: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> int:
+    """Weigh the votes, and write a key for each, which sorts by picture and then by falling weight."""
+    count, k = 0, neighbours.shape[1]
+    for voter in range(len(neighbours)):
+        last = min(neighbours[voter, k - 1] >> DISTANCE_SHIFT, _FARTHEST)
+        for n in range(k):
+            neighbour, at = neighbours[voter, n], voter * k + n
+            margin = last - min(neighbour >> DISTANCE_SHIFT, _FARTHEST)
+            weights[at] = _WEIGHTS[margin]
+            keys[count] = (neighbour >> PLACE_BITS & 0xFFFFFFFF) << 31 | _LIGHTNESS[margin] << 23 | at
+            count += neighbour != NO_NEIGHBOUR
+    return count
+
+
+@kernel
+def _contenders(
+    keys: np.ndarray, weights: np.ndarray, least: float, found: np.ndarray, starts: np.ndarray
+) -> int:
+    """Count the pictures whose votes weigh over `least`. Write those votes, and where each one starts."""
+    pictures, count, total = 0, 0, 0.0
+    for i in range(len(keys)):
+        at = found[count] = keys[i] & (1 << 23) - 1
+        count, total = count + 1, total + weights[at]
+        if i + 1 == len(keys) or keys[i + 1] >> 31 != keys[i] >> 31:
+            if total > least:
+                pictures += 1
+                starts[pictures] = count
+            count, total = starts[pictures], 0.0
+    return pictures
 
 
 @kernel
@@ -70,11 +103,8 @@ def _score(
     voter_used, cell_used, trial = np.zeros(points.shape[1], np.int64), np.zeros(1024, np.int64), 0
     for picture in range(len(scores)):
         start, stop = starts[picture], starts[picture + 1]
-        most = 0.0
-        for i in range(start, stop):
-            most += weights[i]
         for seed in range(start, min(stop, start + _SEEDS)):
-            if min(most, weights[seed] * (stop - start - 0.5)) < max(least, scores[picture]):
+            if weights[seed] * (stop - start - 0.5) < max(least, scores[picture]):
                 break
             trial += 1
             own, flip = voters[seed], 1.0 - 2 * mirrored[seed]

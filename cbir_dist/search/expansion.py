@@ -16,7 +16,7 @@ _SEEDS = 3
 _LINK = 0.5
 _MARGIN = 0.3
 _CHECKED = 8
-_VOTED = 100
+_VOTED, _STRONG_VOTE = 100, 0.8
 _NEAREST = 50
 _SAME_SCENE = 0.15  # The least cosine at which a hit's vector describes the query's subject.
 
@@ -38,8 +38,8 @@ def expand(model: Model, pictures: Pictures, search: Search) -> Iterator[Candida
     seeds = views[:_SEEDS]
     for seed, (blob, _) in zip(seeds, pictures.details(seeds), strict=True):
         keypoints = _seen_by_query(unpack_keypoints(blob), search.verdicts[seed])
-        votes = index.partners(keypoints, _VOTED)
-        strong = np.flatnonzero(pictures.live(votes.pictures) & (votes.scores >= 0.8))
+        votes = index.partners(keypoints, _VOTED, _STRONG_VOTE)
+        strong = np.flatnonzero(pictures.live(votes.pictures))
         rows = [row for row in strong.tolist() if votes.pictures[row] not in search.verified]
         ids, needed = (
             votes.pictures[rows].tolist(),

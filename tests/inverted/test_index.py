@@ -126,3 +126,12 @@ def test_merges_keep_segments_few_and_rewrite_little():
         sizes = [sum(sizes[n] for n in group) for group in groups]
         most = max(most, len(sizes))
     assert sum(sizes) == 3000 and max(sizes) <= 1000 and most <= 9 and written < 20 * 3000
+
+
+@pytest.mark.parametrize("least", [0.5, 1, 3])
+def test_asking_for_strong_partners_only_leaves_out_the_weak_ones(least):
+    index = index_of(IDS)
+    every, strong = index.partners(query(), 50), index.partners(query(), 50, least)
+    kept = every.scores >= least
+    assert kept.any() and strong.pictures.tolist() == every.pictures[kept].tolist()
+    assert np.array_equal(strong.scores, every.scores[kept])
