@@ -49,8 +49,10 @@ class PictureTable:
         self.rows: np.ndarray = snapshot.features.sizes()
         if media is not None:
             self.rows = self.rows[np.isin(self.rows[:, 0], media_pictures(snapshot.catalog)) == media]
-        if selection is not None:
-            self.rows = self.rows[selection.has_pictures(self.rows[:, 0])]
+        chosen = (
+            np.ones(len(self.rows), bool) if selection is None else selection.has_pictures(self.rows[:, 0])
+        )
+        self.rows, self.whole = self.rows[chosen], bool(chosen.all())
         self.pictures, self.files = self.rows[:, 0], self.rows[:, 4]
         hashes = picture_hashes(snapshot.catalog)
         self.hashes = [hashes[picture] for picture in self.pictures.tolist()]

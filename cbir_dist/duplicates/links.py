@@ -27,8 +27,8 @@ class Links:
 
     def among(self, numbers: np.ndarray) -> list[Pair]:
         """The links after each of these pictures has been searched for among them, the closest first."""
-        # What is found in a selection says nothing about the rest, and is not kept.
-        whole = self._table.selection is None
+        # What is found in a part of the index says nothing about the rest, and is not kept.
+        whole = self._table.whole
         searched, hashes = self._recall() if whole else set(), self._table.hashes
         if len(new := numbers[[hashes[number] not in searched for number in numbers.tolist()]]):
             old = set(self._lengths)

@@ -92,9 +92,8 @@ def _size_and_stamp(item: dict[str, Any], size_field: str) -> tuple[int, str]:
 @functools.cache
 def _client(pid: int) -> Any:
     """One for each process, since a client does not survive a fork."""
-    import fsspec.config
-
     try:
+        import fsspec.config
         import s3fs
     except ImportError:
         raise ReadError('Reading s3:// needs the s3 extra: run pip install ".[s3]" in a clone.') from None

@@ -17,6 +17,15 @@ def originals(data: Path) -> tuple[list[Path], list[Path]]:
     return [path for n, path in enumerate(photos) if n % _HELD_OUT], photos[::_HELD_OUT]
 
 
+def smaller_copy(photo: Path, share: float = 1) -> bytes:
+    """A JPEG at four fifths of the size, of the whole photo or of this share of its area."""
+    image = cv2.imread(str(photo))
+    top, left = (round(side * (1 - share**0.5) / 2) for side in image.shape[:2])
+    part = image[top : image.shape[0] - top, left : image.shape[1] - left]
+    part = cv2.resize(part, None, fx=0.8, fy=0.8, interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", part, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+
+
 def derive(data: Path, folder: Path, count: int) -> list[Path]:
     """Write `count` variations, and return their subfolders of 1,000 each. A finished set is kept."""
     photos, _ = originals(data)

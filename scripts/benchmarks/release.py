@@ -4,38 +4,81 @@ import os
 import shutil
 import statistics
 import subprocess
+import tempfile
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
-from .derived import SETS, originals
-from .measure import CBIR, seconds, table, watched
+import urllib3
+
+from .derived import SETS, originals, smaller_copy
+from .measure import CBIR, seconds, table
+from .serving import load, serving
+
+TOKEN = "for-the-benchmark"
 
 
 def run(data: Path, work: Path) -> dict:
-    commands = {"release": os.environ["RELEASE"], "this": CBIR}
-    queries = originals(data)[0][::997]
-    result: dict = {name: {} for name in commands}
+    programs = {"release": os.environ["RELEASE"], "this": CBIR}
+    photos, strangers = originals(data)
+    result: dict = {name: {} for name in programs}
 
-    def call(name, *args):
-        arguments = [commands[name], *map(str, args), "--index", str(work / f"release-{name}")]
-        subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL)
+    def call(name, *args, index=None, **variables):
+        command = [programs[name], *map(str, args), "--index", str(index or work / f"release-{name}")]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        subprocess.run(command, check=True, env=os.environ | variables, **quiet)
 
-    for name in commands:
+    for name in programs:
+        with tempfile.TemporaryDirectory() as scratch:
+            (folder := Path(scratch, "photos")).mkdir()
+            for path in strangers[::6][:50]:
+                shutil.copy(path, folder)
+            first = partial(call, name, "search", strangers[0], "--in", folder)
+            result[name]["the first `cbir search --in`, on 50 photos, with nothing compiled"] = seconds(
+                first, index=f"{scratch}/first", NUMBA_CACHE_DIR=f"{scratch}/compiled"
+            )
+            first(index=f"{scratch}/second")  # compiles the kernels for what follows
         shutil.rmtree(work / f"release-{name}", ignore_errors=True)
-        call(name, "search", queries[0], "--in", queries[0])  # compiles the kernels
-        shutil.rmtree(work / f"release-{name}")
-        with watched() as figures:
-            call(name, "index", *(data / folder for folder in SETS))
-        result[name]["`cbir index` of the four sets, from nothing"] = figures["seconds"]
-        call(name, "search", queries[0])
-    quick = {
-        "`cbir search`, cold": [("search", query) for query in queries],
+        result[name]["`cbir index` of the four sets, from nothing"] = seconds(
+            call, name, "index", *(data / folder for folder in SETS)
+        )
+        call(name, "search", photos[0])
+    (copies := work / "release-copies").mkdir(exist_ok=True)
+    for path in photos[::997]:
+        (copies / path.name).write_bytes(smaller_copy(path))
+    commands = {
+        "`cbir search` with a copy, cold": [("search", copy) for copy in copies.iterdir()],
+        "`cbir search` with an indexed photo, cold": [("search", photo) for photo in photos[::997]],
         "`cbir index`, nothing changed": [("index",)] * 3,
         "`cbir status`": [("status",)] * 5,
+        "`cbir duplicates`": [("duplicates",)],
+        "the same again": [("duplicates",)],
     }
-    for title, runs in quick.items():
-        for name in commands:
+    for title, runs in commands.items():
+        for name in programs:
             result[name][title] = statistics.median(seconds(call, name, *args) for args in runs)
+    uploads = {
+        "copies": [smaller_copy(path) for path in photos[::33]],
+        "indexed photos": [path.read_bytes() for path in photos[::33]],
+    }
+    for name, program in programs.items():
+        with (
+            patch.dict(os.environ, CBIR_TOKEN=TOKEN),
+            serving(work / f"release-{name}", 2, program) as served,
+        ):
+            search = partial(_post, urllib3.PoolManager(maxsize=8), served[2])
+            load(search, uploads["copies"], 8, 3)  # warms both actors
+            for kind, queries in uploads.items():
+                rate = load(search, queries, 8, 15)["per_second"]
+                result[name][f"100 searches with {kind}, through the server"] = 100 / rate
     return result
+
+
+def _post(pool: urllib3.PoolManager, url: str, picture: bytes) -> None:
+    """Plain HTTP, which every release speaks."""
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    answer = pool.request("POST", f"{url.rstrip('/')}/api/search", body=picture, headers=headers)
+    assert answer.status == 200, answer.data
 
 
 def tables(result: dict) -> str:

@@ -23,20 +23,20 @@ from PIL import Image
 
 from cbir_dist import CbirError, Index, connect
 
-from .derived import SETS
+from .derived import SETS, smaller_copy
 from .measure import CBIR, seconds, table
 
 WARM_UP = 20
 
 
 @contextmanager
-def serving(index, actors):
-    command = [CBIR, "serve", "--index", index, "--port", "0", "--actors", str(actors)]
+def serving(index, actors, program=CBIR):
+    command = [program, "serve", "--index", index, "--port", "0", "--actors", str(actors)]
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             link = server.stdout.readline().strip()
             # No second tries: a refusal counts as a failure.
-            yield server, connect(link, token=os.environ.get("CBIR_TOKEN"), retries=0)
+            yield server, connect(link, token=os.environ.get("CBIR_TOKEN"), retries=0), link.partition("?")[0]
         finally:
             server.terminate()
 
@@ -47,14 +47,14 @@ def one_by_one(calls, queries):
     return [1000 * seconds(calls.search, query) for query in queries]
 
 
-def load(client, queries, clients, duration):
+def load(search, queries, clients, duration):
     """Each client sends its next query as soon as it has an answer."""
     turn, start = itertools.cycle(queries), time.perf_counter()
 
     def work(_):
         times = []
         while time.perf_counter() - start < duration:
-            times.append(1000 * seconds(client.search, next(turn)))
+            times.append(1000 * seconds(search, next(turn)))
         return times
 
     with ThreadPoolExecutor(clients) as threads:
@@ -130,20 +130,21 @@ def endure(server, client, index, paths, queries, requests):
     }
 
 
-def run(data: Path, work: Path, photos: int = 200, duration: float = 15, requests: int = 10_000) -> dict:
+def run(data: Path, work: Path, photos: int = 200, duration: float = 15, requests: int = 2_000) -> dict:
     paths = [path for name in SETS for path in sorted((data / name).glob("*.jpg"))]
     random.Random(0).shuffle(paths)
     queries = [path.read_bytes() for path in paths[:photos]]
+    copies = list(map(smaller_copy, paths[photos : 2 * photos]))
     with tempfile.TemporaryDirectory(dir=work) as scratch:
         index = Path(scratch, "index")
         shutil.copytree(work / "photos-default", index, ignore=shutil.ignore_patterns("run"))
         with Index(index) as local:
-            images, direct = local.status().images, one_by_one(local, queries)
-        with serving(index, 1) as (_, client):
-            served = one_by_one(client, queries)
-            single = load(client, queries, 8, duration)
-        with serving(index, 2) as (server, client):
-            load(client, queries, 8, 3)  # warms both actors
+            images, direct = local.status().images, one_by_one(local, copies)
+        with serving(index, 1) as (_, client, _):
+            served = one_by_one(client, copies)
+            single = load(client.search, copies, 8, duration)
+        with serving(index, 2) as (server, client, _):
+            load(client.search, copies, 8, 3)  # warms both actors
             return {
                 "images": images,
                 "in_process_ms": statistics.median(direct),
@@ -152,7 +153,7 @@ def run(data: Path, work: Path, photos: int = 200, duration: float = 15, request
                     there - here for here, there in zip(direct, served, strict=True)
                 ),
                 "one_actor": single,
-                "two_actors": [load(client, queries, clients, duration) for clients in (1, 8, 64)],
+                "two_actors": [load(client.search, copies, clients, duration) for clients in (1, 8, 64)],
                 "endurance": endure(server, client, index, paths, queries, requests),
             }
 

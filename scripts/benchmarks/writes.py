@@ -20,7 +20,7 @@ def over_http(index, batch, singles):
     """Seconds until a batch is acknowledged, and then the milliseconds of each single `add`."""
     with (
         patch.dict(os.environ, CBIR_TOKEN=TOKEN, CBIR_WRITE_TOKEN=TOKEN),
-        serving(index, os.process_cpu_count()) as (_, client),
+        serving(index, os.process_cpu_count()) as (_, client, _),
     ):
         times = [1000 * seconds(client.add, path.read_bytes(), path.name, {"n": 1}) for path in singles]
         took = seconds(client.add_many, ((path, str(path), {"n": 2}) for path in batch))

@@ -161,3 +161,11 @@ def test_frames_of_a_burst_leak_though_they_are_no_copies_and_another_colour_doe
     assert ("another shot",) in [sample.relation for sample in leak.samples] and not emptied.duplicates()
     emptied.dismiss(leak.paths)
     assert emptied.audit(tmp_path / "train", tmp_path / "test") == []
+
+
+def test_an_audit_of_the_whole_index_uses_the_candidates_that_duplicates_found(index):
+    stages = []
+    index.progress.start = lambda stage, total=None: stages.append(stage)
+    index.duplicates()
+    index.audit()
+    assert "Looking for junk" in stages and stages.count("Matching keypoints") == 1
