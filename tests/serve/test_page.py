@@ -81,7 +81,7 @@ def test_a_picture_can_be_dropped_or_pasted(page, albums, event):
         data.items.add(new File([Uint8Array.from(atob(arguments[0]), c => c.charCodeAt(0))], "a.jpg"));
         document.body.dispatchEvent(arguments[1] === "drop"
             ? new DragEvent("drop", {dataTransfer: data, bubbles: true})
-            : new ClipboardEvent("paste", {clipboardData: data, bubbles: true}));
+            : Object.defineProperty(new Event("paste", {bubbles: true}), "clipboardData", {value: data}));
     """
     page.run(script, base64.b64encode(jpeg(picture(8))).decode(), event)
     assert page.hits()[0] == str(albums / "home" / "8.jpg")
