@@ -14,6 +14,7 @@ from cbir_dist.catalog.placements import clusters_of_all
 from cbir_dist.catalog.selection import Selection
 from cbir_dist.duplicates import thresholds as t
 from cbir_dist.duplicates.neighbours import ROWS, Nearest, Rows
+from cbir_dist.duplicates.pair.shots import are_other_shots
 from cbir_dist.duplicates.picture import StoredPicture
 from cbir_dist.features.arrays import unit
 from cbir_dist.features.binary_codes import unpack_keypoints
@@ -87,28 +88,34 @@ class PictureTable:
     def inverted(self) -> InvertedIndex | None:
         return self.snapshot.inverted(self.selection.pictures if self.selection else None)
 
-    def partners(self, blobs: Sequence[bytes], keypoints: int) -> np.ndarray:
+    def partners(self, blobs: Sequence[bytes], keypoints: int, sizes: np.ndarray | None = None) -> np.ndarray:
         """(blobs, PARTNERS): the numbers that so many of each blob's keypoints vote for most, or -1.
 
-        An indexed picture is among its own partners.
+        An indexed picture is among its own partners. Given each blob's width and height in `sizes`, those
+        that are plainly other shots are left out.
         """
         found = np.full((len(blobs), t.PARTNERS), -1)
         if (index := self.inverted) is None:
             return found
+        scores, transforms = np.zeros(found.shape), np.zeros((*found.shape, 2, 3))
 
         def ask(row: int) -> None:
             stored = unpack_keypoints(blobs[row])  # the strongest first
             strongest = replace(
                 stored, points=stored.points[:, :keypoints].copy(), codes=stored.codes[:, :keypoints]
             )
-            pictures = index.partners(strongest, t.PARTNERS, t.PARTNER_SCORE, t.PARTNER_WORDS).pictures
-            found[row, : len(pictures)] = pictures
+            votes = index.partners(strongest, t.PARTNERS, t.PARTNER_SCORE, t.PARTNER_WORDS)
+            at = row, slice(len(votes.pictures))
+            found[at], scores[at], transforms[at] = votes.pictures, votes.scores, votes.transforms
 
         with ThreadPoolExecutor(cores()) as threads:
             list(threads.map(ask, range(len(blobs))))
         # The inverted index may be newer than the table.
         known = np.isin(found, self.pictures)
         found[known], found[~known] = self.numbers(found[known]), -1
+        if sizes is not None:
+            both = np.array([sizes[known.nonzero()[0]], self.rows[found[known], 1:3]])
+            found[known] = np.where(are_other_shots(both, scores[known], transforms[known]), -1, found[known])
         return found
 
     def nearest(self, space: str, queries: np.ndarray, own: np.ndarray, among: np.ndarray, k: int) -> Nearest:

@@ -102,8 +102,9 @@ class Links:
         table, found = self._table, []
         table.progress.start("Matching keypoints", len(asking))
         for start in range(0, len(asking), _BLOBS):
-            blobs = table.snapshot.features.keypoints(table.pictures[asking[start : start + _BLOBS]])
-            found.append(table.partners(blobs, keypoints))
+            rows = table.rows[asking[start : start + _BLOBS]]
+            blobs = table.snapshot.features.keypoints(rows[:, 0])
+            found.append(table.partners(blobs, keypoints, rows[:, 1:3] if self._level == "photo" else None))
             table.progress.advance(len(blobs))
         partners = np.vstack(found)
         return np.where(partners == asking[:, None], -1, partners)

@@ -20,7 +20,9 @@ from cbir_dist.images.metadata import of_two_exposures
 
 def confirm(files: Files, alignment: Alignment) -> Verdict | None:
     """None if they are different pictures, or do not lie as `alignment` says."""
-    if (found := compare_frames(files, alignment)) is None:
+    # Undoing a change of tones takes long, and is in vain where that change alone shows a second shot.
+    retouching = not _is_zoom(alignment, surrounds(alignment), t.ENLARGED**2)
+    if (found := compare_frames(files, alignment, retouching=retouching)) is None:
         return None
     around = surrounds(found.alignment)
     words = [found.words[side] | geometry_words(found.alignment, around, side) for side in (0, 1)]
@@ -48,13 +50,18 @@ def confirm(files: Files, alignment: Alignment) -> Verdict | None:
     return Verdict((first, second), lead.side, lead.reason, confirmed=True)
 
 
+def _is_zoom(way: Alignment, around: tuple[Surround, Surround], least: float) -> bool:
+    """Whether one shows a part of the other with nothing around it, enlarged by more than `least`."""
+    return not way.whole and all(side.kind == "photo" for side in around) and way.enlargement > least
+
+
 def _is_second_shot(files: Files, found: Findings, around: tuple[Surround, Surround]) -> bool:
     """Whether the camera's record, or a zoom with a change of light, shows what the pixels do not."""
     way = found.alignment
     # A date that was corrected by hand leaves the pixels as they were.
     if of_two_exposures(files[0].metadata, files[1].metadata) and not np.array_equal(*found.busiest):
         return True
-    if way.whole or any(side.kind != "photo" for side in around):
+    if not _is_zoom(way, around, 0):
         return False
     retouched = "retouched" in found.words[0]
     if retouched and not way.level and not 0.5 < way.area < 2:

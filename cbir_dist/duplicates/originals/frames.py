@@ -41,8 +41,11 @@ class Findings:
     unseen_frames: bool = False
 
 
-def compare_frames(files: Files, alignment: Alignment) -> Findings | None:
-    """None if any frame shows something else, or they do not lie as `alignment` says."""
+def compare_frames(files: Files, alignment: Alignment, *, retouching: bool = True) -> Findings | None:
+    """None if any frame shows something else, or they do not lie as `alignment` says.
+
+    Without `retouching`, other tones count as something else.
+    """
     a, b = files
     if a.count != b.count:
         return None
@@ -53,12 +56,12 @@ def compare_frames(files: Files, alignment: Alignment) -> Findings | None:
         if first.transparent != second.transparent:
             found.transparent.add(int(second.transparent))
         for pair in opaque_pairs((first, second), (a.profile, b.profile), found.alignment):
-            if not _frames_match(pair, files, found):
+            if not _frames_match(pair, files, found, retouching):
                 return None
     return None if all(MARKS & words for words in found.words) else found
 
 
-def _frames_match(pair: list[np.ndarray], files: Files, found: Findings) -> bool:
+def _frames_match(pair: list[np.ndarray], files: Files, found: Findings, retouching: bool) -> bool:
     """Whether two opaque frames show the same. Adds to `found` how they differ."""
     if not found.busiest[0].size or pair[0][::8, ::8].std() > found.busiest[0][::8, ::8].std():
         found.busiest = pair[0], pair[1]
@@ -72,7 +75,7 @@ def _frames_match(pair: list[np.ndarray], files: Files, found: Findings) -> bool
     if not laid.resampled and np.array_equal(*laid.pixels):
         return True
     step = max(_step(files[0], 1 / way.zoom), _step(files[1], way.zoom))
-    if (toned := matched_tones(laid, step)) is None:
+    if (toned := matched_tones(laid, step, may_differ=retouching)) is None:
         return False
     left = None if toned.edited else _exact(laid, files, found)
     if left is None:

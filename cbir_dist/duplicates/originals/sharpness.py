@@ -39,7 +39,8 @@ class Sharpness:
 
 def equally_sharp(a: np.ndarray, b: np.ndarray, shared: np.ndarray | None) -> Sharpness:
     first, second = (_bands(_mosaic(x)) for x in (a, b))
-    strength = np.minimum(np.abs(first).sum(1), np.abs(second).sum(1))  # A mark is in one frame only.
+    # A mark is in one frame only.
+    strength = np.minimum(*(np.abs(x[:, 0]) + np.abs(x[:, 1]) for x in (first, second)))
     if shared is not None:
         strength *= _mosaic(shared).ravel()
     edges = np.flatnonzero(strength > t.SHARP_EDGE_LEVELS)

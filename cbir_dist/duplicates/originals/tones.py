@@ -29,8 +29,11 @@ class Toned:
         return self.retouched or self.grey is not None
 
 
-def matched_tones(laid: Overlay, step: float) -> Toned | None:
-    """None if the hues differ. `step` is how coarsely the poorer file rounds its lowest frequencies."""
+def matched_tones(laid: Overlay, step: float, *, may_differ: bool = True) -> Toned | None:
+    """None if the hues differ, or tones that may not.
+
+    `step` is how coarsely the poorer file rounds its lowest frequencies.
+    """
     a, b, smooth = _samples(laid)
     pair, chroma = list(laid.pixels), [np.quantile(np.ptp(x, axis=1), 0.999) for x in (a, b)]
     grey: int | None = None
@@ -45,7 +48,7 @@ def matched_tones(laid: Overlay, step: float) -> Toned | None:
     telling = (np.minimum(a, b).min(1) < 245) & (np.maximum(a, b).max(1) > 10) & smooth
     if telling.mean() < t.LEAST_DETAILED or not _shifted(a[telling], b[telling], step):
         return Toned((pair[0], pair[1]), grey)
-    if _hue_turn(a, b) > t.OTHER_HUE:
+    if not may_differ or _hue_turn(a, b) > t.OTHER_HUE:
         return None
     losses = [_clipped_away(b, a), _clipped_away(a, b)]
     # A curve can clip tones, and cannot bring clipped ones back.
@@ -116,8 +119,8 @@ def _samples(laid: Overlay) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     shared = np.ones(relief.shape, np.uint8) if laid.shared is None else shrunk(laid.shared, 8 * _SIDE)
     inside = shared[where] > 0
     return (
-        a[where][inside].astype(float),
-        b[where][inside].astype(float),
+        a[where][inside].astype(float, order="F"),  # NumPy is slow along a short last axis
+        b[where][inside].astype(float, order="F"),
         relief[where][inside] < t.EDGE_LEVELS,
     )
 
@@ -126,7 +129,7 @@ def _shifted(a: np.ndarray, b: np.ndarray, step: float) -> bool:
     """Whether the tones differ by more than rounding. Noise has no sign, so medians leave it out."""
     order = np.argsort((a + b) @ _LUMA)
     gaps = np.array([np.median(part, axis=0) for part in np.array_split((a - b)[order], 5)])
-    spreads = np.ptp(a, axis=1), np.ptp(b, axis=1)
+    spreads = [np.ptp(np.asfortranarray(x), axis=1) for x in (a, b)]
     coloured = np.minimum(*spreads) > 3 * t.GREY_CHROMA
     saturation = np.median(spreads[0][coloured] / spreads[1][coloured]) if coloured.mean() > 0.1 else 1
     return bool(
@@ -147,13 +150,12 @@ def _grey_mix(colours: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 def _curve(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """A rising table of 256 levels, the same for every channel, so that it keeps each hue."""
-    order = np.argsort(before, kind="stable")
-    ends = np.searchsorted(before[order], np.arange(_BIN, 256, _BIN))
-    # Medians, as a mean would bend the curve where it begins to clip.
-    bins = [part for part in np.split(order, ends) if len(part) >= _FEWEST_IN_BIN]
-    if len(bins) < 2:
+    counts = np.bincount(bins := before // _BIN)
+    if len(full := np.flatnonzero(counts >= _FEWEST_IN_BIN)) < 2:
         return np.arange(256, dtype=np.uint8)
-    x, y = (np.array([np.median(values[part]) for part in bins]) for values in (before, after))
+    # Medians, as a mean would bend the curve where it begins to clip. One sort serves all the bins.
+    middles = counts.cumsum()[full] - counts[full] + np.array([counts[full] - 1, counts[full]]) // 2
+    x, y = (np.sort(512.0 * bins + values)[middles].mean(0) - 512 * full for values in (before, after))
     y = np.maximum.accumulate(y)
     levels, slope = np.arange(256), (y[-1] - y[0]) / (x[-1] - x[0])
     table = np.interp(levels, x, y) + slope * (levels - levels.clip(x[0], x[-1]))
