@@ -1,6 +1,8 @@
 """What the product's encoder costs: by feature, and by the format and size of the input."""
 
+import statistics
 import time
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +34,7 @@ def run(data: Path, work: Path) -> dict:
     rows = []
     with workers() as pool:
         steps = {
-            name: pool.submit(_steps, product, photos[:200]).result() for name, product in products.items()
+            name: pool.submit(_steps, product, photos[:400]).result() for name, product in products.items()
         }
         encoders = {"decode": BareDecode(products["default"].model.recipe.side), **products}
         for name, path in inputs:
@@ -69,6 +71,15 @@ def tables(result: dict) -> str:
 
 
 def _steps(product: Product, paths) -> dict[str, float]:
+    """The medians over small batches, so that a machine whose speed drifts slows all steps alike."""
+    product.encode(paths[:2])
+    batches = [_batch_steps(product, batch) for batch in batched(paths, 16, strict=False)]
+    costs = {step: statistics.median(batch[step] for batch in batches) for step in batches[0]}
+    whole = costs.pop("all")
+    return {**costs, "the rest": whole - sum(costs.values()), "all": whole}
+
+
+def _batch_steps(product: Product, paths) -> dict[str, float]:
     """Each step on its own, then the whole. The difference is PCA, packing and the thumbnail."""
     model, costs = product.model, {}
 
@@ -78,7 +89,6 @@ def _steps(product: Product, paths) -> dict[str, float]:
         costs[step] = 1000 * (time.process_time() - start) / len(paths)
         return results
 
-    product.encode(paths[:2])
     with threadpool_limits(1):
         images = timed("decoding", lambda: [model.frame(pixels(path, model.recipe.side)) for path in paths])
         if model.recipe.has_keypoints:
@@ -89,8 +99,7 @@ def _steps(product: Product, paths) -> dict[str, float]:
             "palette", lambda: [(palette.palette_vector(f.rgb), palette.main_colors(f.rgb)) for f in images]
         )
         timed("all", lambda: product.encode(paths))
-    whole = costs.pop("all")
-    return {**costs, "the rest": whole - sum(costs.values()), "all": whole}
+    return costs
 
 
 def _write_inputs(data: Path, folder: Path) -> list[tuple[str, Path]]:

@@ -55,8 +55,9 @@ def run(data: Path, work: Path) -> dict:
         "the same again": [("duplicates",)],
     }
     for title, runs in commands.items():
-        for name in programs:
-            result[name][title] = statistics.median(seconds(call, name, *args) for args in runs)
+        times = [[seconds(call, name, *args) for name in programs] for args in runs]  # in turn
+        for name, column in zip(programs, zip(*times, strict=True), strict=True):
+            result[name][title] = statistics.median(column)
     uploads = {
         "copies": [smaller_copy(path) for path in photos[::33]],
         "indexed photos": [path.read_bytes() for path in photos[::33]],
