@@ -103,7 +103,7 @@ class ShardActors:
             if (actor := self._actors.get(number)) is None:
                 # It claims no CPU: an ingest may hold them all.
                 place = nth_node(self._ray, number)
-                kind = self._ray.remote(num_cpus=0, scheduling_strategy=place, enable_task_events=False)
+                kind = self._ray.remote(num_cpus=0, enable_task_events=False, **place)
                 options = kind(Shard).options(name=f"{self._name}-{number}", get_if_exists=True)
                 actor = self._actors[number] = options.remote()
             return actor

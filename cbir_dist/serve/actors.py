@@ -52,9 +52,9 @@ class _NamedActor(Backend):
                 name=actor_name(settings.index, free),
                 namespace=NAMESPACE,
                 max_restarts=-1,
-                scheduling_strategy=nth_node(ray, free) if anywhere else here,
                 num_cpus=0,  # a head node often offers none, and an ingest may hold them all
                 enable_task_events=False,  # or Ray keeps a record of each call
+                **nth_node(ray, free) if anywhere else {"scheduling_strategy": here},
             )
             try:
                 self.actor = self._options.remote(settings)

@@ -3,8 +3,8 @@
 from typing import Any
 
 
-def nth_node(ray: Any, number: int) -> Any:
-    """A scheduling strategy that takes the nodes with CPUs in turn, and another if that one is lost.
+def nth_node(ray: Any, number: int) -> dict[str, Any]:
+    """Options of an actor that take the nodes with CPUs in turn, and another if that one is lost.
 
     Ray's own SPREAD starts anew in each process, so actors that several processes start may share one node.
     """
@@ -12,4 +12,6 @@ def nth_node(ray: Any, number: int) -> Any:
 
     alive = [node for node in ray.nodes() if node["Alive"]]
     ids = sorted(node["NodeID"] for node in [n for n in alive if n["Resources"].get("CPU")] or alive)
-    return NodeAffinitySchedulingStrategy(ids[number % len(ids)], soft=True)
+    place = NodeAffinitySchedulingStrategy(ids[number % len(ids)], soft=True)
+    # Ray gives an actor that asks for no resource a random node, whatever a soft strategy says.
+    return {"scheduling_strategy": place, "memory": 1}

@@ -4,12 +4,15 @@ import json
 import os
 import socket
 import subprocess
+import sys
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from cbir_dist import Index, SyncReport
 from cbir_dist.serve.actor import query_actor
+from cbir_dist.workers.placement import nth_node
 from cbir_dist.workers.ray_session import import_ray, ray_session
 from tests.commands import CBIR, cbir, cbir_json
 from tests.pictures import TINY, listed, names, picture, write_pictures
@@ -219,9 +222,20 @@ def test_the_actors_of_two_servers_of_a_shared_index_spread_over_the_nodes(nodes
         assert [server.client.search(crop) for server in servers] == [expected] * 2
         with ray_session(nodes.address) as ray:
             alive = [actor for actor in ray._private.state.actors().values() if actor["State"] == "ALIVE"]
-        for kind, number in ("query-", 4), ("shard-", 2):
+        for kind, each in ("query-", 2), ("shard-", 1):
             places = [actor["Address"]["NodeID"] for actor in alive if actor["Name"].startswith(kind)]
-            assert (len(places), len(set(places)) > 1) == (number, True)
+            assert list(Counter(places).values()) == [each, each]
         milvus.kill()
         eventually(lambda: servers[0].request("GET", "readyz", token=False).json()["waiting"])
         assert servers[0].request("GET", "healthz", token=False).status == 200
+
+
+def test_numbered_actors_that_claim_no_cpu_take_the_nodes_in_turn(nodes):
+    class Actor:
+        def node(self):
+            return sys.modules["ray"].get_runtime_context().get_node_id()
+
+    ids = sorted(nodes.add(name).node_id for name in ("first", "second"))
+    with ray_session(nodes.address) as ray:
+        actors = [ray.remote(num_cpus=0, **nth_node(ray, n))(Actor).remote() for n in range(8)]
+        assert ray.get([actor.node.remote() for actor in actors]) == 4 * ids
