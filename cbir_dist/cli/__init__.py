@@ -5,7 +5,9 @@ import gc
 import os
 import signal
 import sys
-from typing import Annotated
+import threading
+from contextlib import suppress
+from typing import Annotated, Any
 
 import typer
 
@@ -63,6 +65,16 @@ def _options(
     pass
 
 
+def _interrupt_again(unraisable: Any) -> None:
+    """Python prints and drops an interrupt that arrives while a finalizer runs, as during an import."""
+    if not isinstance(unraisable.exc_value, KeyboardInterrupt):
+        return sys.__unraisablehook__(unraisable)
+    timer = threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGTERM])
+    timer.daemon = True
+    with suppress(RuntimeError):  # the process is ending anyway
+        timer.start()
+
+
 def main() -> None:
     # Imports make many lasting objects. Searching them for cycles would take a fifth of a cold search.
     gc.set_threshold(50_000)
@@ -70,6 +82,7 @@ def main() -> None:
     # Arrow's own allocator keeps a heap for each thread of Milvus Lite, and about 150 MB in them.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as for Ctrl-C
+    sys.unraisablehook = _interrupt_again
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     deferred.enabled = sys.argv[1:2] == ["search"]

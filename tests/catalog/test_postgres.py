@@ -123,7 +123,8 @@ class Meeting(Progress):
 
 def test_two_jobs_encode_at_once_into_a_new_index(uri, tmp_path):
     barrier, recipe = threading.Barrier(2), small_sample(tmp_path)
-    paths = [write_pictures(tmp_path / "a", range(40)), write_pictures(tmp_path / "b", range(30, 90))]
+    # Either may be the first to learn, and the other must then bring enough to outgrow its model.
+    paths = [write_pictures(tmp_path / "a", range(50)), write_pictures(tmp_path / "b", range(40, 90))]
 
     def job(name):
         with Index(
@@ -132,7 +133,7 @@ def test_two_jobs_encode_at_once_into_a_new_index(uri, tmp_path):
             return index.sync(tmp_path / name, recipe=recipe).added
 
     with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(job, "ab")) == [40, 60]
+        assert list(pool.map(job, "ab")) == [50, 50]
     with Index(tmp_path / "reader", catalog_uri=uri) as index:
         assert listed(index) == sorted(str(path.resolve()) for path in paths[0] + paths[1])
         assert (index.status().generation, index.status().pending) == (2, 0)  # the last one learned again
