@@ -1,6 +1,5 @@
 """Timing commands and calls, and writing tables."""
 
-import json
 import os
 import statistics
 import subprocess
@@ -91,11 +90,6 @@ def recall(index, queries, by: str = "fusion") -> dict:
         shares.append(len(wanted & {hit.path for hit in found.hits}) / len(wanted))
     rows = statistics.mean(a.rows_searched for a in pruned) / exact[0].rows_searched
     return {"recall": statistics.mean(shares), "rows": rows}
-
-
-def earlier(work: Path, part: str) -> dict:
-    """The result of an earlier part of the run."""
-    return json.loads((work / f"{part}.json").read_text())
 
 
 def table(headers, rows) -> str:

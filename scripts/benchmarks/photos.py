@@ -7,11 +7,10 @@ from pathlib import Path
 from cbir_dist import Index
 
 from .derived import SETS
-from .measure import cbir, earlier, recall, table, watched
+from .measure import cbir, recall, table, watched
 
 
 def run(data: Path, work: Path) -> dict:
-    dinov2 = earlier(work, "peers")["methods"]["dinov2"]["images_per_second"]
     queries = [path for name in SETS for path in sorted((data / name).glob("*.jpg"))][::10]
     result = {}
     for recipe in ("default", "fast"):
@@ -23,7 +22,6 @@ def run(data: Path, work: Path) -> dict:
             images = index.status().images
             result[recipe] = figures | {
                 "images": images,
-                "times_dinov2": images / dinov2 / figures["seconds"],
                 "cpu_ms": 1000 * figures["seconds"] * figures["busy"] * os.cpu_count() / images,
                 "fusion": recall(index, queries),
                 "lcf": recall(index, queries, "lcf"),
@@ -34,7 +32,6 @@ def run(data: Path, work: Path) -> dict:
 def tables(result: dict) -> str:
     rows = {
         "seconds, start-up and learning included": lambda r: f"{r['seconds']:.1f}",
-        "times the speed of DINOv2-small's encoding alone": lambda r: f"{r['times_dinov2']:.1f}",
         "ms of CPU an image, all processes": lambda r: f"{r['cpu_ms']:.1f}",
         "cores busy": lambda r: f"{r['busy']:.0%}",
         "peak memory, all processes": lambda r: f"{r['peak_gb']:.2f} GB",
